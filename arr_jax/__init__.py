@@ -1,0 +1,37 @@
+"""Action anticipation from video, in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from arr_jax.commands import check, evaluate, train
+    from arr_jax.config import default_config, load_config
+    from arr_jax.data.video import read_frames
+    from arr_jax.errors import UserError
+
+__all__ = [
+    "UserError",
+    "check",
+    "default_config",
+    "evaluate",
+    "load_config",
+    "read_frames",
+    "train",
+]
+
+_HOMES = {
+    "UserError": "errors",
+    "check": "commands",
+    "default_config": "config",
+    "evaluate": "commands",
+    "load_config": "config",
+    "read_frames": "data.video",
+    "train": "commands",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that the models load without PyAV and `read_frames` without JAX."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,24 @@
+"""What the data pipeline hands to the model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Int, UInt8
+
+NO_LABEL = -1
+"""The label of a position that stays out of the losses."""
+
+
+class Example(NamedTuple):
+    """`k` distinct clips of one video, and `m` windows of `t` positions that index into them.
+
+    The encoder runs once a clip and the decoder once a window. A batch is an `Example` with
+    leading axes, and an example of zeros is padding.
+    """
+
+    clips: UInt8[np.ndarray, "*b k n h w c"]
+    windows: Int[np.ndarray, "*b m t"]
+    observed: Bool[np.ndarray, "*b m t"]  # False where a clip ends before its video starts.
+    labels: Int[np.ndarray, "*b m t"]  # a_t
+    next_labels: Int[np.ndarray, "*b m t"]  # a_(t+1), and the target at the last position.
+    real: Bool[np.ndarray, "*b m"]  # False for windows that are padding.
