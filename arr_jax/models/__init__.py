@@ -1,0 +1,1 @@
+"""The networks and their pretrained weights. Knows nothing of data or training."""

@@ -1,0 +1,140 @@
+"""The AIM encoder φ (section 3.2): CLIP's image transformer, adapted to clips.
+
+Axes: `k` clips, `n` frames, `p` tokens of a frame (the class token, then the patches), `d` width.
+"""
+
+import dataclasses
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from einops import rearrange, reduce, repeat
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, PRNGKeyArray, Real
+
+from arr_jax.models.layers import (
+    MLP,
+    SelfAttention,
+    drop,
+    embedding,
+    layer_norm,
+    linear,
+    split_key,
+)
+
+CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
+CLIP_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
+
+
+@dataclasses.dataclass(frozen=True)
+class AIMConfig:
+    width: int
+    depth: int
+    heads: int
+    patch_size: int
+    image_size: int
+    num_frames: int
+    adapter_ratio: float
+    adapter_scale: float
+    drop_path: float  # Stochastic depth in the last block; it rises from zero in the first.
+    remat: bool  # Recompute each block in the backward pass, to save memory.
+
+
+def is_adaptation(name: str) -> bool:
+    """Whether AIM trains this weight. The others are CLIP's, and stay frozen."""
+    return "_adapter." in name or name.startswith(("temporal_embedding", "final_norm."))
+
+
+def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """The activation that OpenAI's CLIP was trained with."""
+    return x * jax.nn.sigmoid(1.702 * x)
+
+
+def exact_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    return jax.nn.gelu(x, approximate=False)
+
+
+class AIMBlock(nnx.Module):
+    """Figure 5a: one attention layer, used across frames and then within them, and an MLP."""
+
+    def __init__(
+        self, config: AIMConfig, drop_path: float, *, dtype: DTypeLike, rngs: nnx.Rngs
+    ) -> None:
+        def adapter() -> MLP:
+            """A bottleneck whose output starts at zero, so that AIM starts as CLIP."""
+            hidden = int(config.width * config.adapter_ratio)
+            return MLP(config.width, hidden, exact_gelu, out_std=0, dtype=dtype, rngs=rngs)
+
+        self.drop_path = drop_path
+        self.adapter_scale = config.adapter_scale
+        self.attention_norm = layer_norm(config.width, rngs=rngs)
+        self.attention = SelfAttention(config.width, config.heads, dtype=dtype, rngs=rngs)
+        self.mlp_norm = layer_norm(config.width, rngs=rngs)
+        self.mlp = MLP(config.width, 4 * config.width, quick_gelu, dtype=dtype, rngs=rngs)
+        self.temporal_adapter = adapter()
+        self.spatial_adapter = adapter()
+        self.mlp_adapter = adapter()
+
+    def __call__(
+        self, x: Float[Array, "k n p d"], key: PRNGKeyArray | None
+    ) -> Float[Array, "k n p d"]:
+        k = len(x)
+        temporal_key, mlp_key = split_key(key, 2)
+
+        y = rearrange(self.attention_norm(x), "k n p d -> (k p) n d")
+        y = rearrange(self.temporal_adapter(self.attention(y)), "(k p) n d -> k n p d", k=k)
+        x = x + self._stochastic_depth(y, temporal_key)
+
+        y = rearrange(self.attention_norm(x), "k n p d -> (k n) p d")
+        y = rearrange(self.attention(y), "(k n) p d -> k n p d", k=k)
+        x = x + y + self.spatial_adapter(y)
+
+        y = self.mlp_norm(x)
+        adapted = self.adapter_scale * self.mlp_adapter(y)
+        return x + self.mlp(y) + self._stochastic_depth(adapted, mlp_key)
+
+    def _stochastic_depth(
+        self, branch: Float[Array, "k n p d"], key: PRNGKeyArray | None
+    ) -> Float[Array, "k n p d"]:
+        """Drops a branch by token position, in all of a clip's frames, as AIM's own code does."""
+        return drop(branch, self.drop_path, key, shared=(1, 3))
+
+
+class AIM(nnx.Module):
+    """Turns each clip into one feature, z_t = φ(C_t)."""
+
+    def __init__(self, config: AIMConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.config = config
+        width, patches = config.width, (config.image_size // config.patch_size) ** 2
+        self.patch_embedding = linear(
+            3 * config.patch_size**2, width, use_bias=False, dtype=dtype, rngs=rngs
+        )
+        self.class_embedding = embedding(width, std=width**-0.5, rngs=rngs)
+        self.position_embedding = embedding(1 + patches, width, std=width**-0.5, rngs=rngs)
+        self.temporal_embedding = embedding(config.num_frames, width, std=0, rngs=rngs)
+        self.input_norm = layer_norm(width, rngs=rngs)
+        rates = np.linspace(0, config.drop_path, config.depth).tolist()
+        self.blocks = nnx.List([AIMBlock(config, rate, dtype=dtype, rngs=rngs) for rate in rates])
+        self.final_norm = layer_norm(width, rngs=rngs)
+
+    def __call__(
+        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        """Encodes RGB pixels from 0 to 255. A `key` turns stochastic depth on."""
+        x = self._embed(clips)
+        for block, block_key in zip(self.blocks, split_key(key, len(self.blocks)), strict=True):
+            x = (jax.checkpoint(block.__call__) if self.config.remat else block)(x, block_key)
+        return reduce(self.final_norm(x[:, :, 0]), "k n d -> k d", "mean")
+
+    def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:
+        size, side, n = self.config.image_size, self.config.patch_size, self.config.num_frames
+        chex.assert_shape(clips, (None, n, size, size, 3))
+        pixels = (clips / 255 - CLIP_MEAN) / CLIP_STD
+        patches = rearrange(pixels, "k n (h i) (w j) c -> k n (h w) (i j c)", i=side, j=side)
+        class_token = repeat(self.class_embedding[...], "d -> k n 1 d", k=len(clips), n=n)
+        x = jnp.concatenate([class_token, self.patch_embedding(patches)], axis=2)
+        x = x + self.position_embedding[...]
+        x = x + rearrange(self.temporal_embedding[...], "n d -> n 1 d")
+        return self.input_norm(x)

@@ -1,0 +1,88 @@
+"""The causal decoder ψ (section 3.3): GPT-2 over clip features.
+
+Axes: `m` windows, `t` positions, `d` width.
+"""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from einops import rearrange
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from arr_jax.models.layers import (
+    MLP,
+    SelfAttention,
+    drop,
+    embedding,
+    init_std,
+    layer_norm,
+    split_key,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class DecoderConfig:
+    width: int
+    depth: int
+    heads: int
+    max_positions: int
+    dropout: float
+
+
+def causal_mask(observed: Bool[Array, "m t"]) -> Bool[Array, "m 1 t t"]:
+    """Lets each position attend to itself and to the observed positions before it."""
+    t = observed.shape[1]
+    earlier = jnp.tri(t, dtype=bool) & rearrange(observed, "m t -> m 1 1 t")
+    return earlier | jnp.eye(t, dtype=bool)
+
+
+class DecoderBlock(nnx.Module):
+    """Figure 5b."""
+
+    def __init__(self, config: DecoderConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        width = config.width
+        std = init_std(width) / (2 * config.depth) ** 0.5  # GPT-2's scale for residual branches.
+        self.dropout = config.dropout
+        self.attention_norm = layer_norm(width, rngs=rngs)
+        self.attention = SelfAttention(width, config.heads, out_std=std, dtype=dtype, rngs=rngs)
+        self.mlp_norm = layer_norm(width, rngs=rngs)
+        self.mlp = MLP(width, 4 * width, jax.nn.gelu, out_std=std, dtype=dtype, rngs=rngs)
+
+    def __call__(
+        self, x: Float[Array, "m t d"], mask: Bool[Array, "m 1 t t"], key: PRNGKeyArray | None
+    ) -> Float[Array, "m t d"]:
+        attention_key, mlp_key = split_key(key, 2)
+        x = x + drop(self.attention(self.attention_norm(x), mask), self.dropout, attention_key)
+        return x + drop(self.mlp(self.mlp_norm(x)), self.dropout, mlp_key)
+
+
+class CausalDecoder(nnx.Module):
+    """Summarises the past at each position, p_t = ψ(z_1, ..., z_t)."""
+
+    def __init__(self, config: DecoderConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.dropout = config.dropout
+        self.position_embedding = embedding(
+            config.max_positions, config.width, std=init_std(config.width), rngs=rngs
+        )
+        self.blocks = nnx.List(
+            [DecoderBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
+        )
+        self.final_norm = layer_norm(config.width, rngs=rngs)
+
+    def __call__(
+        self,
+        features: Float[Array, "m t d"],
+        observed: Bool[Array, "m t"],
+        key: PRNGKeyArray | None = None,
+    ) -> Float[Array, "m t d"]:
+        """No output depends on a feature that is not `observed`. A `key` turns dropout on."""
+        input_key, *block_keys = split_key(key, 1 + len(self.blocks))
+        x = jnp.where(observed[..., None], features, 0)
+        x = drop(x + self.position_embedding[: x.shape[1]], self.dropout, input_key)
+        mask = causal_mask(observed)
+        for block, block_key in zip(self.blocks, block_keys, strict=True):
+            x = block(x, mask, block_key)
+        return self.final_norm(x)
