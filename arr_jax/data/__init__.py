@@ -1,0 +1,1 @@
+"""From annotations and videos to batches. Knows nothing of models or training."""

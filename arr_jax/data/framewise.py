@@ -1,0 +1,87 @@
+"""Reads the frame-wise layout of GTEA, 50Salads and Breakfast."""
+
+import itertools
+from pathlib import Path, PureWindowsPath
+
+from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Vocabulary
+from arr_jax.data.text import clean_name, read_text
+from arr_jax.errors import UserError
+
+
+def read_framewise(folder: Path, fold: int, fps: float | None, background: str) -> Annotations:
+    if not (folder / "groundTruth").is_dir():
+        raise UserError(
+            f"{folder} has no groundTruth folder. Set data.annotations to the folder that holds "
+            "groundTruth/, mapping.txt and splits/."
+        )
+    if fps is None:
+        raise UserError("frame-wise labels need their rate. Set data.fps to the labels a second.")
+    names = _read_mapping(folder / "mapping.txt")
+    vocabulary = Vocabulary(tuple(name for name in names if name.lower() != background.lower()))
+    classes = dict.fromkeys(names, vocabulary.unknown)
+    classes |= {action: i for i, action in enumerate(vocabulary.actions)}
+
+    problems: list[str] = []
+    splits = {
+        split: [segment for file in files for segment in _read_runs(file, classes, fps, problems)]
+        for split, files in _label_files(folder, fold).items()
+    }
+    return Annotations(vocabulary, splits, problems, covers_videos=True)
+
+
+def _lines(path: Path) -> list[str]:
+    return [clean_name(line) for line in read_text(path).rstrip().splitlines()]
+
+
+def _read_mapping(path: Path) -> list[str]:
+    """The class names, in the order of their ids."""
+    ids: dict[str, int] = {}
+    for number, line in enumerate(_lines(path), start=1):
+        if not line or line.startswith("#"):
+            continue
+        class_id, _, name = line.partition(" ")
+        if not class_id.isdecimal() or not name or name in ids:
+            raise UserError(f"{path}:{number}: expected an id and a new class name, not {line!r}.")
+        ids[name] = int(class_id)
+    return sorted(ids, key=lambda name: (ids[name], name))
+
+
+def _label_files(folder: Path, fold: int) -> dict[str, list[Path]]:
+    labels, bundles = folder / "groundTruth", folder / "splits"
+    if not bundles.is_dir():
+        return {UNSPLIT: sorted(labels.glob("[!.]*.txt"))}
+
+    def listed(side: str) -> list[Path]:
+        bundle = bundles / f"{side}.split{fold}.bundle"
+        if not bundle.exists():
+            raise UserError(f"there is no {bundle}. Set data.fold to a fold that the dataset has.")
+        lines = [line for line in _lines(bundle) if line and not line.startswith("#")]
+        videos = {PureWindowsPath(line).name.removesuffix(".txt") for line in lines}
+        return [labels / f"{video}.txt" for video in sorted(videos)]
+
+    return {"train": listed("train"), "val": listed("test")}
+
+
+def _read_runs(
+    path: Path, classes: dict[str, int], fps: float, problems: list[str]
+) -> list[Segment]:
+    """One segment for each run of equal labels. Adds what it cannot read to `problems`."""
+    try:
+        labels = _lines(path)
+    except UserError as error:
+        problems.append(str(error))
+        return []
+    if not labels:
+        problems.append(f"{path} is empty. It should name a class for each frame.")
+
+    segments, start = [], 0
+    for name, run in itertools.groupby(labels):
+        stop, origin = start + len(list(run)), f"{path}:{start + 1}"
+        if name in classes:
+            segments.append(Segment(path.stem, start / fps, stop / fps, classes[name], origin))
+        elif name:
+            problems.append(f"{origin}: the class {name!r} is not in mapping.txt.")
+        else:
+            problems.append(f"{origin}: the line is empty, but each line is a frame's class.")
+        start = stop
+    return segments

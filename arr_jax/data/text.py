@@ -1,0 +1,22 @@
+"""Text as the annotation readers take it."""
+
+import unicodedata
+from pathlib import Path
+
+from arr_jax.errors import UserError
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(
+            f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).'
+        ) from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}. Check data.annotations.") from None
+
+
+def clean_name(name: str) -> str:
+    """One spelling for names that look alike: single spaces, and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", name).split())

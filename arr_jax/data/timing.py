@@ -1,0 +1,115 @@
+"""The time rules: which frames a target may see, and which label each clip has.
+
+Time is float64 seconds from a video's first frame. Everything that compares times asks this module.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from arr_jax.data.segments import Segment
+from arr_jax.example import NO_LABEL
+
+TOLERANCE = 1e-6
+"""Times this close are equal. In floats, 17/15 - 1 < 2/15."""
+
+
+def frames_shown(
+    frame_times: Float[np.ndarray, " frames"], times: Float[np.ndarray, "*x"]
+) -> Int[np.ndarray, "*x"]:
+    """The index of the last frame shown at or before each time; -1 before the first."""
+    return np.searchsorted(frame_times, times + TOLERANCE, side="right") - 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Sampling:
+    """Where the clips of a target's window lie (section 3.1)."""
+
+    num_clips: int  # T
+    frames_per_clip: int  # n
+    anticipation_time: float  # τa
+    clip_seconds: float  # δ
+
+    def clip_ends(self, target_start: float) -> Float[np.ndarray, " t"]:
+        """e_t = s − τa − (T − t)·δ."""
+        steps_back = np.arange(self.num_clips)[::-1]
+        return target_start - self.anticipation_time - steps_back * self.clip_seconds
+
+    def frame_times(self, ends: Float[np.ndarray, " t"]) -> Float[np.ndarray, "t n"]:
+        """n times δ/n apart, the last at e_t. Those before the video repeat its first frame."""
+        n = self.frames_per_clip
+        return np.maximum(ends[:, None] - np.arange(n)[::-1] * self.clip_seconds / n, 0)
+
+
+def is_observed(ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
+    """False for a clip that ends before the video starts. Nothing is read for it."""
+    return ends >= -TOLERANCE
+
+
+class Timeline:
+    """The labels of one video. Time inside a `held_out` segment has none."""
+
+    def __init__(
+        self, segments: Sequence[Segment], unknown: int, held_out: Sequence[Segment] = ()
+    ) -> None:
+        def precedence(segment: Segment) -> tuple[int, int, int]:
+            start, stop = round(segment.start / TOLERANCE), round(segment.stop / TOLERANCE)
+            return -start, stop, segment.action
+
+        ordered = sorted(segments, key=precedence)
+        self._unknown = unknown
+        self._spans, self._held_out = _spans(ordered), _spans(held_out)
+        self._actions = np.array([segment.action for segment in ordered], np.int32)
+
+    def labels(self, ends: Float[np.ndarray, " t"]) -> Int[np.ndarray, " t"]:
+        """The label of each clip: that of the segment with start ≤ e_t < stop, or *unknown*.
+
+        Of several segments, the latest to start wins, then the earliest to stop, then the lowest
+        class. A clip that is held out or not observed gets `NO_LABEL`.
+        """
+        labels = self._first_action(_inside(ends, self._spans), self._actions)
+        hidden = _inside(ends, self._held_out).any(axis=1) | ~is_observed(ends)
+        return np.where(hidden, NO_LABEL, labels)
+
+    def filled_labels(
+        self, ends: Float[np.ndarray, " t"], unlabeled: str, rng: np.random.Generator
+    ) -> Int[np.ndarray, " t"]:
+        """`labels`, with the gaps filled in one of Table 1's three ways."""
+        labels = self.labels(ends)
+        gaps = labels == self._unknown
+        if unlabeled == "random":
+            return np.where(gaps, rng.integers(self._unknown, size=len(ends)), labels)
+        if unlabeled == "previous":
+            return np.where(gaps, self._previous_actions(ends), labels)
+        return labels
+
+    def _previous_actions(self, ends: Float[np.ndarray, " t"]) -> Int[np.ndarray, " t"]:
+        """The last action to have stopped by each time, or *unknown* before the first."""
+        order = np.argsort(-self._spans[:, 1], kind="stable")
+        stopped = self._spans[order, 1] <= ends[:, None] + TOLERANCE
+        actions = self._actions[order]
+        return self._first_action(stopped & (actions != self._unknown), actions)
+
+    def _first_action(
+        self, matches: Bool[np.ndarray, "t s"], actions: Int[np.ndarray, " s"]
+    ) -> Int[np.ndarray, " t"]:
+        or_unknown = np.column_stack([matches, np.ones(len(matches), bool)])
+        return np.append(actions, self._unknown)[or_unknown.argmax(axis=1)]
+
+
+def next_labels(labels: Int[np.ndarray, " t"], target: int) -> Int[np.ndarray, " t"]:
+    """Position t predicts label t + 1, and the last position predicts the target."""
+    return np.append(labels[1:], target)
+
+
+def _spans(segments: Sequence[Segment]) -> Float[np.ndarray, "s 2"]:
+    return np.array([(s.start, s.stop) for s in segments], np.float64).reshape(-1, 2)
+
+
+def _inside(
+    times: Float[np.ndarray, " t"], spans: Float[np.ndarray, "s 2"]
+) -> Bool[np.ndarray, "t s"]:
+    nudged = times[:, None] + TOLERANCE
+    return (spans[:, 0] <= nudged) & (nudged < spans[:, 1])

@@ -1,0 +1,231 @@
+"""Reads the frame that a video shows at a time.
+
+Containers misreport durations, frame counts and where a seek lands, so none of these is trusted.
+One pass over the packets lists the frames' timestamps, and decoding is checked against that list.
+"""
+
+import array
+import collections
+import contextlib
+import functools
+import heapq
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+from av.container import InputContainer
+from av.video.frame import PictureType
+from av.video.reformatter import VideoReformatter
+from jaxtyping import UInt8
+from numpy.typing import ArrayLike
+
+from arr_jax.data import timing
+from arr_jax.errors import UserError
+
+_REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
+_MOST_SECONDS_LOST = 1.0  # An earlier frame stands in for damaged ones up to this long.
+
+# Python 3.11's newest PyAV must be told to accept titles that are not UTF-8; later ones always do.
+_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
+
+Decoded = tuple[int, av.VideoFrame]  # A frame, after its index in display order.
+
+
+def read_frames(path: str | os.PathLike[str], times: ArrayLike) -> UInt8[np.ndarray, "x h w c"]:
+    """The last frame shown at or before each time, upright and in RGB.
+
+    Times are seconds from the first frame, in any order. Those past the end give the last frame.
+    """
+    path = Path(path).expanduser().absolute()
+    if not path.is_file():
+        raise UserError(f"there is no video at {path}.")
+    status = path.stat()
+    return _open_cached(path, status.st_mtime_ns, status.st_size).read(times)
+
+
+@functools.lru_cache(maxsize=16)
+def _open_cached(path: Path, modified: int, size: int) -> "Video":
+    return Video(path)
+
+
+class Video:
+    """An index of a video file. It keeps no file open, and threads may share it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._open() as (container, stream):
+            stamps, keyframes = self._list_timestamps(_packets(container, stream))
+            tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or 0)
+        with self._open() as (container, stream):
+            first = next(_decode(stream, _packets(container, stream)), None)
+            self._lead_in = _REORDER_DEPTH if stream.codec_context.has_b_frames else 0
+        if first is None or first.pts is None:
+            raise self._unreadable("none of its frames decodes")
+
+        self._stamps = stamps[stamps >= first.pts]  # A cut file opens with frames that never show.
+        self._keyframes = keyframes[keyframes > first.pts]  # The places to seek to.
+        self._keyframe_indices = np.searchsorted(self._stamps, self._keyframes)
+        self._size = first.width, first.height
+        self._transposed, self._row_step, self._column_step = _orientation(first)
+        self.times = (self._stamps - first.pts) * tick
+        self.duration = float(self.times[-1]) + (1 / rate if rate else 0)
+
+    def frame_shape(self, short_side: int | None = None) -> tuple[int, int]:
+        """The height and width of what `read` returns."""
+        scale = short_side / min(self._size) if short_side else 1
+        width, height = (round(side * scale) for side in self._size)
+        return (width, height) if self._transposed else (height, width)
+
+    def read(self, times: ArrayLike, short_side: int | None = None) -> UInt8[np.ndarray, "x h w c"]:
+        """As `read_frames`, optionally scaled so that the shorter side is `short_side`."""
+        times = np.asarray(times, np.float64)
+        if times.ndim != 1 or np.isnan(times).any() or not timing.is_observed(times).all():
+            raise UserError(f"the times to read from {self.path} must be a list of seconds from 0.")
+        indices = timing.frames_shown(self.times, times)
+        pixels = np.empty((len(times), *self.frame_shape(short_side), 3), np.uint8)
+        stored = pixels[:, :: self._row_step, :: self._column_step]
+        stored = stored.swapaxes(1, 2) if self._transposed else stored  # A view, as in the file.
+        height, width = stored.shape[1:3]
+        reformatter = VideoReformatter()
+        for index, frame in self._frames(np.unique(indices).tolist()):
+            rgb = reformatter.reformat(frame, width, height, "rgb24", threads=1)
+            stored[indices == index] = rgb.to_ndarray()
+        return pixels
+
+    def _frames(self, wanted: list[int]) -> Iterator[Decoded]:
+        """The frames at these rising indices. Decodes onwards, or seeks where that is shorter."""
+        with self._open() as (container, stream):
+            decoded: Iterator[Decoded] = iter(())
+            shown: Decoded | None = None
+            ahead: Decoded | None = None
+            for index in wanted:
+                keyframe = self._keyframe_before(index)
+                if shown is None or (keyframe >= 0 and self._keyframe_indices[keyframe] > shown[0]):
+                    decoded = self._decode_towards(container, stream, keyframe, index)
+                    shown = ahead = None
+                while shown is None or shown[0] < index:
+                    ahead = ahead or next(decoded, None)
+                    if ahead is None or ahead[0] > index:
+                        break
+                    shown, ahead = ahead, None
+                if shown is None or self.times[index] - self.times[shown[0]] > _MOST_SECONDS_LOST:
+                    raise self._unreadable(f"it is damaged around {self.times[index]:.1f} s")
+                yield index, shown[1]
+
+    def _keyframe_before(self, index: int) -> int:
+        """Which keyframe to decode from, or -1 for the start of the file.
+
+        With B-frames, the first frames after a seek may be missing or misplaced: hence a lead-in.
+        """
+        return int(np.searchsorted(self._keyframe_indices, index - self._lead_in, "right")) - 1
+
+    def _decode_towards(
+        self, container: InputContainer, stream: av.VideoStream, keyframe: int, index: int
+    ) -> Iterator[Decoded]:
+        """Frames in display order, starting at or before `index`."""
+        # Go back further if the seek lands late, or on a keyframe that needs earlier frames.
+        for earlier in range(keyframe, max(keyframe - 3, -1), -1):
+            packets = _seek(container, stream, int(self._keyframes[earlier]))
+            frames = self._in_display_order(stream, packets, self._keyframe_indices[earlier])
+            first = next(frames, None)
+            if first and first[0] <= index and first[1].pict_type != PictureType.P:
+                yield first
+                yield from frames
+                return
+        with self._open() as (container, stream):
+            yield from self._in_display_order(stream, _packets(container, stream), 0)
+
+    def _in_display_order(
+        self, stream: av.VideoStream, packets: Iterable[av.Packet], expected: int
+    ) -> Iterator[Decoded]:
+        """Numbers the decoded frames, from `expected` on.
+
+        A decoder returns frames in display order, but in AVI their timestamps come shuffled. So a
+        frame waits for the next timestamp in line, or until that one is known to be lost.
+        """
+        waiting: collections.deque[av.VideoFrame] = collections.deque()
+        indices: list[int] = []
+        for frame in _decode(stream, packets):
+            index = int(np.searchsorted(self._stamps, frame.pts or 0))
+            if index < expected or index == len(self._stamps):
+                continue
+            waiting.append(frame)
+            heapq.heappush(indices, index)
+            while indices and (indices[0] <= expected or len(indices) > _REORDER_DEPTH):
+                expected = indices[0] + 1
+                yield heapq.heappop(indices), waiting.popleft()
+        yield from zip(sorted(indices), waiting, strict=True)
+
+    def _list_timestamps(self, packets: Iterable[av.Packet]) -> tuple[np.ndarray, np.ndarray]:
+        """The sorted timestamps of all frames, and of the keyframes."""
+        stamps, keyframes = array.array("q"), array.array("q")
+        for packet in packets:
+            if packet.pts is None:
+                raise self._unreadable("its frames have no timestamps")
+            if packet.is_keyframe:
+                if keyframes and packet.pts < keyframes[-1]:
+                    raise self._unreadable("its timestamps start again part-way")
+                keyframes.append(packet.pts)
+            if not packet.is_discard:
+                stamps.append(packet.pts)
+        return np.unique(stamps), np.unique(keyframes)
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+        try:
+            # An absolute path is never taken for a URL, and a playlist may name only local files.
+            options = {"protocol_whitelist": "file"}
+            name = str(self.path.absolute())
+            with av.open(name, container_options=options, **_LENIENT_TAGS) as container:
+                stream = container.streams.best("video")
+                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                    raise self._unreadable("it has no video stream that FFmpeg decodes")
+                stream.codec_context.thread_count = 1  # The pipeline reads many videos at once.
+                yield container, stream
+        except av.FFmpegError as error:
+            raise self._unreadable(error.strerror) from None
+
+    def _unreadable(self, reason: object) -> UserError:
+        return UserError(f"cannot read the video {self.path}: {reason}. Replace or re-encode it.")
+
+
+def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    for packet in container.demux(stream):
+        if packet.size:
+            if packet.pts is None:
+                packet.pts = packet.dts
+            yield packet
+
+
+def _seek(container: InputContainer, stream: av.VideoStream, stamp: int) -> Iterator[av.Packet]:
+    """The packets from the first keyframe, stamped `stamp` or later, that a seek comes to."""
+    try:
+        container.seek(stamp, stream=stream)
+    except av.FFmpegError:
+        return iter(())
+    return itertools.dropwhile(
+        lambda packet: not packet.is_keyframe or packet.pts is None or packet.pts < stamp,
+        _packets(container, stream),
+    )
+
+
+def _decode(stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    """Decodes to the end, passing over packets that the decoder rejects."""
+    for packet in itertools.chain(packets, [None]):
+        with contextlib.suppress(av.InvalidDataError):
+            yield from (f for f in stream.codec_context.decode(packet) if f.pts is not None)
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """How to show a frame: whether to transpose it, then the step through its rows and columns."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, 1, 1
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)
+    transposed = bool(abs(b) > abs(a))
+    down, across = (b, c) if transposed else (d, a)
+    return transposed, -1 if down < 0 else 1, -1 if across < 0 else 1
