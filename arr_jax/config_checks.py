@@ -1,0 +1,71 @@
+"""The values that a config may hold, and which of them may change once a run has begun."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from arr_jax.config import flatten
+from arr_jax.errors import raise_problems
+
+_SPLITS = ("train", "val", "holdout")
+_CHOICES = {
+    "data.format": ("table", "framewise"),
+    "data.input": ("video",),
+    "data.eval_split": _SPLITS,
+    "data.unlabeled": ("unknown", "random", "previous"),
+    "model.dtype": ("auto", "bfloat16", "float32"),
+    "model.encoder.trains": ("adapters", "all", "none"),
+}
+_RATES = ("model.encoder.drop_path", "model.decoder.dropout", "train.warmup")
+_MAY_BE_ZERO = (*_RATES, "seed", "data.demo_videos", "data.fold", "train.weight_decay")
+
+INCIDENTAL_KEYS = frozenset(
+    {"data.annotations", "data.media", "data.cache", "data.threads"}
+    | {"train.micro_batch_size", "train.remat", "train.log_every", "train.checkpoint_every"}
+)
+"""Where the data lies and how the work is done. They do not change what a run learns."""
+
+EVALUATION_KEYS = frozenset({"data.eval_split", "data.eval_crops", "model.dtype"})
+"""What may also change when a trained run is scored again."""
+
+
+def check_config(config: ConfigDict) -> None:
+    problems = [p for key, value in flatten(config).items() for p in _bad_value(key, value)]
+    raise_problems(problems or list(_bad_combinations(config)))
+
+
+def differences(stored: ConfigDict, given: ConfigDict, ignored: frozenset[str]) -> list[str]:
+    old, new = flatten(stored), flatten(given)
+    changed = [key for key in old if old[key] != new[key] and key not in ignored]
+    return [f"{key} is {old[key]!r} there and {new[key]!r} here" for key in changed]
+
+
+def _bad_value(key: str, value: Any) -> Iterator[str]:
+    if key in _CHOICES and value not in _CHOICES[key]:
+        yield f"{key} must be {' or '.join(_CHOICES[key])}, not {value!r}."
+    elif key == "data.train_splits" and not (value and set(value) <= set(_SPLITS)):
+        yield f"{key} must list some of {', '.join(_SPLITS)}, not {value!r}."
+    elif type(value) in (int, float):
+        if not math.isfinite(value) or value < 0 or (value == 0 and key not in _MAY_BE_ZERO):
+            yield f"{key} must be {'0 or more' if key in _MAY_BE_ZERO else 'above 0'}, not {value}."
+        elif key in _RATES and value >= 1:
+            yield f"{key} is a share, and must be below 1, not {value}."
+
+
+def _bad_combinations(config: ConfigDict) -> Iterator[str]:
+    data, model = config.data, config.model
+    if not data.annotations and (data.media or not data.demo_videos):
+        yield "data.annotations is not set. Give the table's file or the dataset's folder."
+    if data.crop_size > data.short_side:
+        yield "data.crop_size must be at most data.short_side."
+    if data.crop_size % model.encoder.patch_size:
+        yield "data.crop_size must be a multiple of model.encoder.patch_size."
+    if data.num_clips > model.decoder.max_positions:
+        yield "data.num_clips must be at most model.decoder.max_positions."
+    if model.encoder.width * model.encoder.adapter_ratio < 1:
+        yield "model.encoder.adapter_ratio is too small to leave the adapters any width."
+    for part in ("encoder", "decoder"):
+        if model[part].width % model[part].heads:
+            yield f"model.{part}.width must be a multiple of model.{part}.heads."

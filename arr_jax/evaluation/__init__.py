@@ -1,0 +1,1 @@
+"""Scores a trained model, and the baselines that it has to beat."""

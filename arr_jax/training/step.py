@@ -1,0 +1,77 @@
+"""The training step: one compiled function over all devices."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import nnx
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from arr_jax.devices import Layout
+from arr_jax.models.params import Params, with_params
+from arr_jax.training.objectives import Losses, Objective
+
+
+class TrainState(NamedTuple):
+    """All that a step changes. The frozen weights are no part of it."""
+
+    step: Int[Array, ""]
+    params: Params
+    optimizer: optax.OptState
+
+    @classmethod
+    def create(cls, params: Params, optimizer: optax.GradientTransformation) -> "TrainState":
+        return cls(jnp.zeros((), jnp.int32), params, optimizer.init(params))
+
+
+def make_step(
+    model: nnx.Module,
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    layout: Layout,
+    seed: int,
+) -> jax.stages.Wrapped:
+    """Builds `state, metrics = step(state, frozen, batch)`, for a batch from `layout.place`.
+
+    An example's randomness follows from the seed, the step and its place in the batch, so the
+    result does not depend on the devices, on the micro-batches or on a restart.
+    """
+
+    def micro_batch_loss(
+        params: Params, frozen: Params, examples: Any, keys: PRNGKeyArray
+    ) -> tuple[Float[Array, ""], Losses]:
+        bound = with_params(model, params | frozen)
+        each = jax.vmap(lambda example, key: objective(bound, example, key))(examples, keys)
+        losses = jax.tree.map(jnp.sum, each)
+        return losses.sums["loss"], losses
+
+    def step(state: TrainState, frozen: Params, batch: Any) -> tuple[TrainState, dict[str, Array]]:
+        def accumulate(total: Params, inputs: tuple[Any, PRNGKeyArray]) -> tuple[Params, Losses]:
+            grads, losses = jax.grad(micro_batch_loss, has_aux=True)(state.params, frozen, *inputs)
+            return optax.tree.add(total, grads), losses
+
+        step_key = jax.random.fold_in(jax.random.key(seed), state.step)
+        keys = _example_keys(step_key, jax.tree.leaves(batch)[0].shape[:2])
+        grads, losses = jax.lax.scan(accumulate, optax.tree.zeros_like(state.params), (batch, keys))
+        sums, count = jax.tree.map(jnp.sum, losses)
+        grads, means = optax.tree.scale(1 / count, (grads, sums))
+
+        updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
+        params = optax.apply_updates(state.params, updates)
+        metrics = means | {"gradient_norm": optax.tree.norm(grads), "targets": count}
+        return TrainState(state.step + 1, params, optimizer_state), metrics
+
+    return jax.jit(
+        step,
+        in_shardings=(layout.replicated, layout.replicated, layout.micro_batches),
+        out_shardings=layout.replicated,
+        donate_argnames="state",
+        compiler_options=layout.compiler_options,
+    )
+
+
+def _example_keys(key: PRNGKeyArray, shape: tuple[int, ...]) -> PRNGKeyArray:
+    places = jnp.arange(math.prod(shape))
+    return jax.vmap(jax.random.fold_in, (None, 0))(key, places).reshape(shape)

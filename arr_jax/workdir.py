@@ -1,0 +1,128 @@
+"""A run's folder. docs/training.md describes its files."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from arr_jax.config import default_config, flatten, with_values
+from arr_jax.data.segments import Vocabulary
+from arr_jax.errors import UserError
+from arr_jax.models.params import Params
+from arr_jax.training.checkpoints import Checkpoints
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """What a run started from, and what it learned from."""
+
+    started_from: dict[str, str]  # For "encoder" and "decoder".
+    data_digest: str  # Of the vocabulary and the training segments.
+    videos: list[str]  # Those that it trains on.
+    inherited_videos: list[str]  # Those that the runs behind `init_from` trained on.
+
+
+class Workdir:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        if "://" in str(path):
+            raise UserError(f"the workdir must be a local folder, not {path}.")
+        self.path = Path(path).expanduser().absolute()
+        self.checkpoints = Checkpoints(self.path / "checkpoints", self.path / "frozen")
+        self.metrics = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
+        self.results = self.path / "results.json"
+        self._manifest = self.path / "run.json"
+
+    def has_run(self) -> bool:
+        """Whether it holds work to keep. A run that saved nothing can start again differently."""
+        return self._manifest.exists() and (self.results.exists() or self.checkpoints.exist())
+
+    def require_checkpoint(self) -> None:
+        if not (self.has_run() and self.checkpoints.exist()):
+            raise UserError(
+                f"{self.path} has no checkpoint. Train there first, or name a trained run's folder."
+            )
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keeps other runs out. The system releases the lock if this process is killed."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"another run is using {self.path}. Choose another --workdir."
+            ) from None
+        except OSError as error:
+            raise UserError(f"cannot write to the workdir {self.path}: {error.strerror}.") from None
+        with held:
+            yield
+
+    def create(
+        self, config: ConfigDict, vocabulary: Vocabulary, provenance: Provenance, frozen: Params
+    ) -> None:
+        ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard"}
+        ours |= {self.metrics.name, self.results.name}
+        if self._manifest.exists():
+            self.provenance()  # Refuses another program's file, or a newer format.
+        elif taken := sorted(name for name in ours if (self.path / name).exists()):
+            raise UserError(
+                f"{self.path} is not a run's folder, but has its own {taken[0]}. "
+                "Choose another --workdir."
+            )
+        manifest = {"format_version": FORMAT_VERSION} | dataclasses.asdict(provenance)
+        _write_json(self._manifest, manifest)
+        _write_json(self.path / "vocabulary.json", dataclasses.asdict(vocabulary))
+        self.write_config(config)
+        self.checkpoints.save_frozen(frozen)
+
+    def write_config(self, config: ConfigDict) -> None:
+        """Stores the config, with paths that hold from any current folder."""
+        paths = {key: config[key] for key in ("data.annotations", "data.media", "data.cache")}
+        absolute = {key: Path(path).expanduser().absolute() for key, path in paths.items() if path}
+        _write_json(self.path / "config.json", with_values(config, absolute).to_dict())
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        _write_json(self.results, results)
+
+    def provenance(self) -> Provenance:
+        manifest = _read_json(self._manifest)
+        version = manifest.pop("format_version", None)
+        if version is None:
+            raise UserError(f"{self._manifest} is not arr_jax's. Choose another --workdir.")
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {version}, and this arr_jax reads up to "
+                f"{FORMAT_VERSION}. Upgrade arr_jax."
+            )
+        return Provenance(**manifest)
+
+    def config(self) -> ConfigDict:
+        self.provenance()  # A newer format's keys would be reported as unknown.
+        return with_values(default_config(), flatten(_read_json(self.path / "config.json")))
+
+    def vocabulary(self) -> Vocabulary:
+        stored = _read_json(self.path / "vocabulary.json")
+        return Vocabulary(**{field: tuple(names) for field, names in stored.items()})
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8")))
+    except (OSError, TypeError, ValueError) as error:
+        raise UserError(f"cannot read {path} ({error}). Restore it from a copy.") from None
+
+
+def _write_json(path: Path, value: dict[str, Any]) -> None:
+    """Replaces the file whole, so that a kill never leaves half of one."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+    partial.replace(path)

@@ -1,0 +1,19 @@
+"""The full-size model on GTEA's kitchen videos, with a schedule short enough for a CPU.
+
+    arr --config=gtea --config.data.annotations=GTEA --config.data.media=GTEA/videos
+
+GTEA is a folder in the frame-wise layout (docs/data.md).
+"""
+
+from ml_collections import ConfigDict
+
+import arr_jax
+
+
+def get_config() -> ConfigDict:
+    config = arr_jax.default_config()
+    config.data.update(format="framewise", fps=15.0)
+    config.model.dtype = "bfloat16"
+    # About a hundred targets give the paper's batch of 8 too few steps.
+    config.train.update(epochs=3, batch_size=2, log_every=1, checkpoint_every=25)
+    return config
