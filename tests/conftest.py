@@ -1,0 +1,46 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+import arr_jax
+from tests.helpers import tiny_config
+
+jax.config.update("jax_default_matmul_precision", "highest")  # Accelerators default to fewer bits.
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and reference outputs."""
+    if not os.environ.get("ARR_TEST_DATA"):
+        pytest.skip("ARR_TEST_DATA does not name the folder of real data and reference outputs")
+    return Path(os.environ["ARR_TEST_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compile_each_program_once(tmp_path_factory):
+    settings = {
+        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_persistent_cache_min_compile_time_secs": 0.2,
+    }
+    for name, value in settings.items():
+        jax.config.update(name, value)
+
+
+@pytest.fixture(scope="session")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def config(cache):
+    return tiny_config(cache)
+
+
+@pytest.fixture(scope="session")
+def trained(cache, tmp_path_factory):
+    """The workdir of a finished tiny run. Tests copy it before they change it."""
+    workdir = tmp_path_factory.mktemp("trained")
+    arr_jax.train(tiny_config(cache), workdir)
+    return workdir

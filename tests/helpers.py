@@ -1,0 +1,100 @@
+import json
+
+import av
+import jax
+import numpy as np
+from flax import nnx
+
+import arr_jax
+from arr_jax import build
+from arr_jax.config import with_values
+from arr_jax.data.segments import Vocabulary
+from arr_jax.example import Example
+from arr_jax.models.params import get_params, with_params
+
+TINY = {
+    "data.demo_videos": 3,  # 40 training targets and 20 held out.
+    "data.num_clips": 4,
+    "data.frames_per_clip": 2,
+    "data.eval_crops": 3,
+    "model.encoder.trains": "adapters",
+    "model.encoder.width": 16,
+    "model.encoder.drop_path": 0.2,
+    "model.decoder.width": 16,
+    "model.decoder.depth": 1,
+    "model.decoder.dropout": 0.1,
+    "train.steps": 9,
+    "train.batch_size": 6,  # It divides neither the targets nor four devices.
+    "train.log_every": 1,
+    "train.checkpoint_every": 4,
+}
+
+
+def tiny_config(cache="", changes=()):
+    return with_values(arr_jax.load_config("demo"), TINY | {"data.cache": cache} | dict(changes))
+
+
+def tiny_flags(cache):
+    return [
+        "--config=demo",
+        *(f"--config.{k}={v}" for k, v in (TINY | {"data.cache": cache}).items()),
+    ]
+
+
+def abstract_model(config, actions=5):
+    return build.model(config, Vocabulary(tuple(map(str, range(actions)))))
+
+
+def randomised(module, std=0.2):
+    """The module with every weight random, so that no branch is switched off by its zeros."""
+    rng = np.random.default_rng(0)
+    params = {
+        name: jax.numpy.asarray(name.endswith("scale") + rng.normal(0, std, x.shape), "float32")
+        for name, x in get_params(module).items()
+    }
+    return with_params(module, params)
+
+
+def random_example(config, rng, actions=5):
+    t, n, size = config.data.num_clips, config.data.frames_per_clip, config.data.crop_size
+    return Example(
+        clips=rng.integers(256, size=(t, n, size, size, 3), dtype=np.uint8),
+        windows=np.arange(t)[None],
+        observed=np.ones((1, t), bool),
+        labels=rng.integers(actions + 1, size=(1, t)),
+        next_labels=rng.integers(actions, size=(1, t)),
+        real=np.ones(1, bool),
+    )
+
+
+@nnx.jit
+def call(module, *args):
+    return module(*args)
+
+
+def relative_error(ours, theirs):
+    return np.linalg.norm(np.asarray(ours) - theirs) / np.linalg.norm(theirs)
+
+
+def logged(workdir):
+    """The lines of metrics.jsonl."""
+    return [json.loads(line) for line in (workdir / "metrics.jsonl").read_text().splitlines()]
+
+
+def write_video(path, frames, fps=10, codec="ffv1", pixel_format="bgr0", options=(), **muxer):
+    """Lossless by default."""
+    with av.open(path, "w", options=muxer) as container:
+        height, width = frames[0].shape[:2]
+        stream = container.add_stream(codec, fps, dict(options), width=width, height=height)
+        stream.codec_context.pix_fmt = pixel_format
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def numbered_frames(count, height=32, width=48):
+    """Frames whose red channel is their index."""
+    frames = np.zeros((count, height, width, 3), np.uint8)
+    frames[..., 0] = np.arange(count)[:, None, None]
+    return frames
