@@ -165,6 +165,23 @@ def test_the_frame_before_stands_in_for_a_damaged_one(tmp_path):
     assert [read_frames(path, [time])[0, 0, 0, 0] for time in times] == expected
 
 
+def test_a_damaged_opening_does_not_shift_the_times(tmp_path):
+    with pytest.raises(UserError, match="first frames are damaged"):
+        read_frames(damaged(tmp_path, {0, 1}), [3.0])
+
+
+def test_a_chunk_lost_from_an_avi_file_does_not_make_later_frames_early(tmp_path):
+    path = write_video(tmp_path / "a.avi", moving_noise(40), 10, "mpeg4", "yuv420p", {"g": "10"})
+    expected = read_frames(path, [3.0])
+    with av.open(path) as container:
+        start = list(container.demux())[15].pos
+    with path.open("r+b") as file:
+        file.seek(start - 8)
+        file.write(bytes(40))
+    np.testing.assert_array_equal(Video(path).read([0, 1.4, 1.9, 3.0])[-1:], expected)
+    assert Video(path).duration == pytest.approx(4)
+
+
 def test_long_damage_is_an_error_that_names_the_video(tmp_path):
     with pytest.raises(UserError, match=r"damaged\.mov: it is damaged around 4\.0 s"):
         read_frames(damaged(tmp_path, range(20, 50)), [4.0])

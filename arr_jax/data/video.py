@@ -29,6 +29,10 @@ from arr_jax.errors import UserError
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
 _MOST_SECONDS_LOST = 1.0  # An earlier frame stands in for damaged ones up to this long.
 
+_OPTIONS = {
+    "protocol_whitelist": "file",  # A playlist cannot reach the network.
+    "fflags": "+sortdts",  # Reads AVI by its index, or a lost chunk would make later frames early.
+}
 # Python 3.11's newest PyAV must be told to accept titles that are not UTF-8; later ones always do.
 _LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
@@ -63,8 +67,11 @@ class Video:
         with self._open() as (container, stream):
             first = next(_decode(stream, _packets(container, stream)), None)
             self._lead_in = _REORDER_DEPTH if stream.codec_context.has_b_frames else 0
+            self._patience = self._lead_in if container.format.name in ("avi", "asf") else 0
         if first is None or first.pts is None:
             raise self._unreadable("none of its frames decodes")
+        if np.isin(keyframes[keyframes < first.pts], stamps).any():
+            raise self._unreadable("its first frames are damaged")  # Every time would shift.
 
         self._stamps = stamps[stamps >= first.pts]  # A cut file opens with frames that never show.
         self._keyframes = keyframes[keyframes > first.pts]  # The places to seek to.
@@ -132,7 +139,7 @@ class Video:
             packets = _seek(container, stream, int(self._keyframes[earlier]))
             frames = self._in_display_order(stream, packets, self._keyframe_indices[earlier])
             first = next(frames, None)
-            if first and first[0] <= index and first[1].pict_type != PictureType.P:
+            if first and first[0] <= index - self._lead_in and first[1].pict_type != PictureType.P:
                 yield first
                 yield from frames
                 return
@@ -144,8 +151,8 @@ class Video:
     ) -> Iterator[Decoded]:
         """Numbers the decoded frames, from `expected` on.
 
-        A decoder returns frames in display order, but in AVI their timestamps come shuffled. So a
-        frame waits for the next timestamp in line, or until that one is known to be lost.
+        A decoder returns frames in display order, but AVI and ASF store no display times, so theirs
+        come shuffled. There a frame waits for the next timestamp in line, unless that one is lost.
         """
         waiting: collections.deque[av.VideoFrame] = collections.deque()
         indices: list[int] = []
@@ -155,7 +162,7 @@ class Video:
                 continue
             waiting.append(frame)
             heapq.heappush(indices, index)
-            while indices and (indices[0] <= expected or len(indices) > _REORDER_DEPTH):
+            while indices and (indices[0] <= expected or len(indices) > self._patience):
                 expected = indices[0] + 1
                 yield heapq.heappop(indices), waiting.popleft()
         yield from zip(sorted(indices), waiting, strict=True)
@@ -177,10 +184,8 @@ class Video:
     @contextlib.contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         try:
-            # An absolute path is never taken for a URL, and a playlist may name only local files.
-            options = {"protocol_whitelist": "file"}
-            name = str(self.path.absolute())
-            with av.open(name, container_options=options, **_LENIENT_TAGS) as container:
+            name = str(self.path.absolute())  # Never taken for a URL.
+            with av.open(name, container_options=_OPTIONS, **_LENIENT_TAGS) as container:
                 stream = container.streams.best("video")
                 if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                     raise self._unreadable("it has no video stream that FFmpeg decodes")
@@ -216,7 +221,7 @@ def _seek(container: InputContainer, stream: av.VideoStream, stamp: int) -> Iter
 def _decode(stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
     """Decodes to the end, passing over packets that the decoder rejects."""
     for packet in itertools.chain(packets, [None]):
-        with contextlib.suppress(av.InvalidDataError):
+        with contextlib.suppress(av.FFmpegError):
             yield from (f for f in stream.codec_context.decode(packet) if f.pts is not None)
 
 
