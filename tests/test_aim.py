@@ -105,7 +105,8 @@ def as_torch(encoder, prefix="backbone."):
 def test_kinetics_checkpoint_loads_with_its_temporal_embedding_resampled(tmp_path, frames):
     state = {name: torch.tensor(x) for name, x in as_torch(tiny_aim(num_frames=8)).items()}
     state["cls_head.fc_cls.weight"] = torch.zeros(400, 64)
-    torch.save({"meta": {"epoch": 30}, "state_dict": state}, tmp_path / "k400.pth")
+    meta = {"epoch": 30, "best_score": np.float64(0.8)}
+    torch.save({"meta": meta, "state_dict": state}, tmp_path / "k400.pth")
 
     kind, params = import_weights(tiny_aim(num_frames=frames), str(tmp_path / "k400.pth"))
 

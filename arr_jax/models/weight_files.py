@@ -12,6 +12,16 @@ from arr_jax.errors import UserError
 
 _TORCH_SUFFIXES = (".pth", ".pt", ".bin")
 
+# Training frameworks store scores beside the weights as NumPy floats, under either NumPy's name.
+_make_scalar = np.float64().__reduce__()[0]
+_NUMPY_SCALARS = [
+    _make_scalar,
+    (_make_scalar, "numpy.core.multiarray.scalar"),
+    np.dtype,
+    np.dtypes.Float32DType,
+    np.dtypes.Float64DType,
+]
+
 
 def read_tensors(source: str, filename: str) -> dict[str, np.ndarray]:
     """Reads a file, or `filename` in a folder or in a Hugging Face repository."""
@@ -52,7 +62,8 @@ def _read_torch(path: Path) -> dict[str, np.ndarray]:
     except ImportError:
         raise UserError(f"reading {path} needs PyTorch. Run: pip install torch") from None
     try:
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+        with torch.serialization.safe_globals(_NUMPY_SCALARS):
+            saved = torch.load(path, map_location="cpu", weights_only=True)
         tensors = saved.get("state_dict", saved)
         return {name: tensor.detach().float().numpy() for name, tensor in tensors.items()}
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, AttributeError) as error:
