@@ -9,11 +9,12 @@ from flax import nnx
 from ml_collections import ConfigDict
 
 from arr_jax import devices
+from arr_jax.config import default_config
 from arr_jax.data import demo, pipeline
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset, open_dataset
 from arr_jax.data.framewise import read_framewise
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Annotations, Segment, Vocabulary
 from arr_jax.data.table import read_table
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
@@ -41,7 +42,21 @@ def dataset(config: ConfigDict) -> Dataset:
         )
     else:
         annotations, home = read_table(source, data.background), source.parent
+    _require_settings_apply(config, annotations)
     return open_dataset(annotations, Path(data.media or home).expanduser())
+
+
+def _require_settings_apply(config: ConfigDict, annotations: Annotations) -> None:
+    """Refuses a fold or a background class that would otherwise be silently ignored."""
+    data, default = config.data, default_config().data
+    if data.fold != default.fold and not annotations.has_folds:
+        raise UserError(f"data.fold is {data.fold}, but these annotations have no folds. Unset it.")
+    classes = {segment.action for rows in annotations.splits.values() for segment in rows}
+    is_named = data.background not in ("", default.background)
+    if is_named and annotations.vocabulary.unknown not in classes and not annotations.problems:
+        raise UserError(
+            f"no row has the class {data.background!r}. Correct data.background, or make it empty."
+        )
 
 
 def training_windows(config: ConfigDict, data: Dataset) -> Windows:
@@ -65,7 +80,8 @@ def _windows(
     spacing = c.clip_seconds or c.anticipation_time
     sampling = Sampling(c.num_clips, c.frames_per_clip, c.anticipation_time, spacing)
     crops = Crops(c.short_side, c.crop_size, c.eval_crops)
-    return Windows(data, segments, sampling, crops, c.unlabeled, training=training)
+    unlabeled = c.unlabeled if training else "unknown"  # Recognition is scored on true labels.
+    return Windows(data, segments, sampling, crops, unlabeled, training=training)
 
 
 def threads(config: ConfigDict) -> int:

@@ -17,13 +17,9 @@ from arr_jax.models.params import Params, get_params
 from arr_jax.workdir import Workdir
 
 _SIZE_KEYS = (
-    *(
-        f"model.{part}.{key}"
-        for part in ("encoder", "decoder")
-        for key in ("width", "depth", "heads")
-    ),
-    *(f"model.encoder.{key}" for key in ("patch_size", "adapter_ratio", "adapter_scale")),
-    "model.decoder.max_positions",
+    *(f"model.encoder.{key}" for key in ("width", "depth", "heads", "patch_size")),
+    *(f"model.encoder.{key}" for key in ("adapter_ratio", "adapter_scale")),
+    *(f"model.decoder.{key}" for key in ("width", "depth", "heads", "max_positions")),
     "data.crop_size",
 )
 

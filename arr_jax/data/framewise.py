@@ -26,7 +26,9 @@ def read_framewise(folder: Path, fold: int, fps: float | None, background: str) 
         split: [segment for file in files for segment in _read_runs(file, classes, fps, problems)]
         for split, files in _label_files(folder, fold).items()
     }
-    return Annotations(vocabulary, splits, problems, covers_videos=True)
+    return Annotations(
+        vocabulary, splits, problems, covers_videos=True, has_folds=UNSPLIT not in splits
+    )
 
 
 def _lines(path: Path) -> list[str]:

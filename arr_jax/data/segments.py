@@ -34,6 +34,7 @@ class Annotations:
     splits: dict[str, list[Segment]]  # All under `UNSPLIT` where the files name no splits.
     problems: list[str]  # Rows that could not be read.
     covers_videos: bool = False  # Whether labels run to each video's end, as frame-wise ones do.
+    has_folds: bool = False
 
 
 UNSPLIT = ""

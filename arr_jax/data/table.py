@@ -55,10 +55,12 @@ def _read_rows(path: Path) -> tuple[str, dict[str, Row], list[str]]:
 
     rows, problems = {}, []
     for line, cells in _records(path, text, delimiter):
-        if line <= header_line or not any(cells) or [c.lower() for c in cells] == header:
+        if not any(cells) or [c.lower() for c in cells] == header:
             continue
         origin = f"{path}:{line}"
         row = {name: cells[i] if i < len(cells) else "" for name, i in columns.items()}
+        if line < header_line and not (_is_time(row["start"]) and _is_time(row["stop"])):
+            continue  # A title, rather than a row that was sorted above the header.
         if any(cells[width:]):
             problems.append(
                 f"{origin}: the row has more cells than the header has names. "
@@ -111,6 +113,10 @@ def _decimal_mark(delimiter: str, rows: dict[str, Row]) -> str | None:
     if marks:
         return marks[0] if len(marks) == 1 else None
     return "," if delimiter == ";" else "."
+
+
+def _is_time(text: str) -> bool:
+    return bool(_SECONDS.fullmatch(text) or _CLOCK.fullmatch(text))
 
 
 def _seconds(text: str, decimal_mark: str | None) -> float:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from arr_jax.errors import UserError
 
+_INVISIBLE = str.maketrans("", "", "\0\u200b\u2060\ufeff")
+
 
 def read_text(path: Path) -> str:
     try:
@@ -18,5 +20,5 @@ def read_text(path: Path) -> str:
 
 
 def clean_name(name: str) -> str:
-    """One spelling for names that look alike: single spaces, and composed accents."""
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    """One spelling for names that look alike: single spaces, composed accents, nothing unseen."""
+    return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())

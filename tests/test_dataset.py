@@ -1,0 +1,96 @@
+import shutil
+
+import pytest
+
+from arr_jax import UserError
+from arr_jax.data.dataset import open_dataset
+from arr_jax.data.table import read_table
+from tests.helpers import numbered_frames, write_video
+
+
+@pytest.fixture
+def load(tmp_path):
+    """Opens a table's rows over three-second videos with these file names."""
+    template = write_video(tmp_path / "template.avi", numbered_frames(30))
+
+    def load(rows, files, header="video,start,stop,action,split"):
+        for name in files:
+            (tmp_path / "media" / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(template, tmp_path / "media" / name)
+        (tmp_path / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+        return open_dataset(read_table(tmp_path / "t.csv", "background"), tmp_path / "media")
+
+    return load
+
+
+def videos(segments):
+    return {segment.video for segment in segments}
+
+
+def test_videos_are_found_by_exact_name_in_any_spelling(load):
+    spellings = [
+        "P01_10",
+        "P01_10.avi",
+        "deep/P01_10",
+        "P01\\deep\\P01_10.AVI",
+        "x/v.1",
+        "y/v.1.avi",
+    ]
+    files = ["P01/deep/P01_10.AVI", "P01/P01_101.avi", "P01_10.txt", "x/v.1.avi", "y/v.1.avi"]
+    data = load([f"{name},0,1,cut,train" for name in spellings], files)
+    assert [s.video for s in data.segments("train")] == ["P01_10"] * 4 + ["x/v.1.avi", "y/v.1.avi"]
+
+
+def test_all_problems_come_in_one_message(load, tmp_path):
+    (tmp_path / "media").mkdir()
+    (tmp_path / "media/broken.mp4").write_text("not a video")
+    rows = ["gone,0,1,x,train", "twice,0,1,x,train", "broken,0,1,x,train", "short,0,9,x,train"]
+    rows += ["both,0,1,x,train", "both.avi,1,2,x,val", "short,2,1,x,train"]
+
+    with pytest.raises(UserError) as error:
+        load(rows, ["a/twice.avi", "b/twice.avi", "short.avi", "both.avi"])
+
+    for expected in (
+        "found 6 problems",
+        "t.csv:2: there is no video named gone",
+        "t.csv:3: the video twice could be",
+        "broken.mp4: Invalid data",
+        "t.csv:5: the labels run to 9.0 s",
+        "t.csv:7: both is in val here, and in train at",
+        "t.csv:8: it stops at 1",
+    ):
+        assert expected in str(error.value)
+
+
+def test_a_link_does_not_put_a_training_video_in_val(load, tmp_path):
+    load(["a,0,1,x,train"], ["a.avi"])
+    (tmp_path / "media/b.avi").symlink_to("a.avi")
+    (tmp_path / "media/loop").symlink_to(".")
+    with pytest.raises(UserError, match="in val here, and in train"):
+        load(["a,0,1,x,train", "b,0,1,x,val"], [])
+
+
+def test_without_a_split_column_whole_videos_are_held_out_by_a_stable_rule(load):
+    def held_out(names):
+        rows = [f"{name},{start},2,x" for name in names for start in (0, 1)]
+        data = load(rows, [f"{name}.avi" for name in names], "video,start,stop,action")
+        assert videos(data.segments("train")) == set(names) - videos(data.segments("val"))
+        return videos(data.segments("val"))
+
+    names = [f"v{i}" for i in range(40)]
+    assert 4 <= len(held_out(names)) <= 12
+    assert held_out(names[19::-1]) == held_out(names) & set(names[:20])
+    assert len(held_out(names[:2])) == 1
+    with pytest.raises(UserError, match="at least two"):
+        held_out(names[:1])
+
+
+def test_holdout_is_left_out_of_training_only_when_it_is_scored(load):
+    rows = [f"v{i},0,1,x,{'train' if i else 'val'}" for i in range(20)]
+    data = load(rows, [f"v{i}.avi" for i in range(20)])
+    train, holdout = videos(data.segments("train")), videos(data.segments("holdout"))
+
+    assert set() < holdout < train
+    assert videos(data.training_segments(["train"], "holdout")) == train - holdout
+    assert videos(data.training_segments(["train"], "val")) == train
+    assert videos(data.training_segments(["train", "val"], "val")) == train | {"v0"}
