@@ -44,6 +44,7 @@ def check(config: ConfigDict) -> dict[str, Any]:
 def train(config: ConfigDict, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     """Checks the data, trains or resumes, and evaluates. Returns what `results.json` holds."""
     config, run = _checked(config), Workdir(workdir)
+    run.require_ours()
     data = build.dataset(config)
     training, scored = build.training_windows(config, data), build.evaluation_windows(config, data)
     with run.lock():

@@ -45,6 +45,18 @@ class Workdir:
         """Whether it holds work to keep. A run that saved nothing can start again differently."""
         return self._manifest.exists() and (self.results.exists() or self.checkpoints.exist())
 
+    def require_ours(self) -> None:
+        """Refuses a folder in which a run would overwrite files that no run wrote."""
+        ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard"}
+        ours |= {self.metrics.name, self.results.name}
+        if self._manifest.exists():
+            self.provenance()  # Refuses another program's file, or a newer format.
+        elif taken := sorted(name for name in ours if (self.path / name).exists()):
+            raise UserError(
+                f"{self.path} is not a run's folder, but has its own {taken[0]}. "
+                "Choose another --workdir."
+            )
+
     def require_checkpoint(self) -> None:
         if not (self.has_run() and self.checkpoints.exist()):
             raise UserError(
@@ -69,15 +81,6 @@ class Workdir:
     def create(
         self, config: ConfigDict, vocabulary: Vocabulary, provenance: Provenance, frozen: Params
     ) -> None:
-        ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard"}
-        ours |= {self.metrics.name, self.results.name}
-        if self._manifest.exists():
-            self.provenance()  # Refuses another program's file, or a newer format.
-        elif taken := sorted(name for name in ours if (self.path / name).exists()):
-            raise UserError(
-                f"{self.path} is not a run's folder, but has its own {taken[0]}. "
-                "Choose another --workdir."
-            )
         manifest = {"format_version": FORMAT_VERSION} | dataclasses.asdict(provenance)
         _write_json(self._manifest, manifest)
         _write_json(self.path / "vocabulary.json", dataclasses.asdict(vocabulary))

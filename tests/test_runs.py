@@ -154,8 +154,9 @@ def test_a_workdir_in_use_or_of_a_newer_format_is_refused(run, config):
         arr_jax.evaluate(run)
 
 
-@pytest.mark.parametrize("name", ["config.json", "run.json"])
+@pytest.mark.parametrize("name", ["config.json", "run.json", "checkpoints/100"])
 def test_other_peoples_files_are_not_overwritten(config, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_text('{"mine": 1}')
     with pytest.raises(UserError, match="Choose another --workdir"):
         arr_jax.train(config, tmp_path)
