@@ -48,7 +48,7 @@ class Layout:
 
     @property
     def compiler_options(self) -> dict[str, str]:
-        """On a CPU, XLA's usual schedule holds half as much memory again, and can undo `remat`."""
+        """On a CPU, XLA's usual schedule holds half as much memory again, and is no faster."""
         on_cpu = self.mesh.devices.flat[0].platform == "cpu"
         return {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"} if on_cpu else {}
 

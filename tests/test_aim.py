@@ -86,6 +86,12 @@ def test_stochastic_depth_follows_the_key_and_is_off_without_one():
     np.testing.assert_array_equal(call(encoder, clips), call(randomised(tiny_aim()), clips))
 
 
+def test_remat_draws_the_same_stochastic_depth():
+    plain, remat = (randomised(tiny_aim(drop_path=0.5, remat=remat)) for remat in (False, True))
+    arguments = random_clips(3), jax.random.key(0)
+    assert relative_error(call(remat, *arguments), call(plain, *arguments)) < 1e-5
+
+
 def as_torch(encoder, prefix="backbone."):
     """The encoder's weights as a PyTorch checkpoint would hold them."""
     tensors = {}

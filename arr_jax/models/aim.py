@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from einops import rearrange, reduce, repeat
 from flax import nnx
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
 from arr_jax.models.layers import (
@@ -56,18 +56,22 @@ def exact_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     return jax.nn.gelu(x, approximate=False)
 
 
+def stochastic_depth(
+    branch: Float[Array, "k n p d"], rate: Float[ArrayLike, ""], key: PRNGKeyArray | None
+) -> Float[Array, "k n p d"]:
+    """Drops a branch by token position, in all of a clip's frames, as AIM's own code does."""
+    return drop(branch, rate, key, shared=(1, 3))
+
+
 class AIMBlock(nnx.Module):
     """Figure 5a: one attention layer, used across frames and then within them, and an MLP."""
 
-    def __init__(
-        self, config: AIMConfig, drop_path: float, *, dtype: DTypeLike, rngs: nnx.Rngs
-    ) -> None:
+    def __init__(self, config: AIMConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         def adapter() -> MLP:
             """A bottleneck whose output starts at zero, so that AIM starts as CLIP."""
             hidden = int(config.width * config.adapter_ratio)
             return MLP(config.width, hidden, exact_gelu, out_std=0, dtype=dtype, rngs=rngs)
 
-        self.drop_path = drop_path
         self.adapter_scale = config.adapter_scale
         self.attention_norm = layer_norm(config.width, rngs=rngs)
         self.attention = SelfAttention(config.width, config.heads, dtype=dtype, rngs=rngs)
@@ -78,14 +82,14 @@ class AIMBlock(nnx.Module):
         self.mlp_adapter = adapter()
 
     def __call__(
-        self, x: Float[Array, "k n p d"], key: PRNGKeyArray | None
+        self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: PRNGKeyArray | None
     ) -> Float[Array, "k n p d"]:
         k = len(x)
         temporal_key, mlp_key = split_key(key, 2)
 
         y = rearrange(self.attention_norm(x), "k n p d -> (k p) n d")
         y = rearrange(self.temporal_adapter(self.attention(y)), "(k p) n d -> k n p d", k=k)
-        x = x + self._stochastic_depth(y, temporal_key)
+        x = x + stochastic_depth(y, drop_path, temporal_key)
 
         y = rearrange(self.attention_norm(x), "k n p d -> (k n) p d")
         y = rearrange(self.attention(y), "(k n) p d -> k n p d", k=k)
@@ -93,13 +97,7 @@ class AIMBlock(nnx.Module):
 
         y = self.mlp_norm(x)
         adapted = self.adapter_scale * self.mlp_adapter(y)
-        return x + self.mlp(y) + self._stochastic_depth(adapted, mlp_key)
-
-    def _stochastic_depth(
-        self, branch: Float[Array, "k n p d"], key: PRNGKeyArray | None
-    ) -> Float[Array, "k n p d"]:
-        """Drops a branch by token position, in all of a clip's frames, as AIM's own code does."""
-        return drop(branch, self.drop_path, key, shared=(1, 3))
+        return x + self.mlp(y) + stochastic_depth(adapted, drop_path, mlp_key)
 
 
 class AIM(nnx.Module):
@@ -115,8 +113,9 @@ class AIM(nnx.Module):
         self.position_embedding = embedding(1 + patches, width, std=width**-0.5, rngs=rngs)
         self.temporal_embedding = embedding(config.num_frames, width, std=0, rngs=rngs)
         self.input_norm = layer_norm(width, rngs=rngs)
-        rates = np.linspace(0, config.drop_path, config.depth).tolist()
-        self.blocks = nnx.List([AIMBlock(config, rate, dtype=dtype, rngs=rngs) for rate in rates])
+        self.blocks = nnx.List(
+            [AIMBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
+        )
         self.final_norm = layer_norm(width, rngs=rngs)
 
     def __call__(
@@ -124,8 +123,16 @@ class AIM(nnx.Module):
     ) -> Float[Array, "k d"]:
         """Encodes RGB pixels from 0 to 255. A `key` turns stochastic depth on."""
         x = self._embed(clips)
-        for block, block_key in zip(self.blocks, split_key(key, len(self.blocks)), strict=True):
-            x = (jax.checkpoint(block.__call__) if self.config.remat else block)(x, block_key)
+        rates = np.linspace(0, self.config.drop_path, self.config.depth).tolist()
+        layers = list(zip(self.blocks, rates, split_key(key, len(rates)), strict=True))
+        if self.config.remat:
+            # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
+            stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
+            apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:]), None))
+            x, _ = jax.lax.scan(apply, x, stacked)
+        else:
+            for block, rate, block_key in layers:
+                x = block(x, rate, block_key)
         return reduce(self.final_norm(x[:, :, 0]), "k n d -> k d", "mean")
 
     def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:

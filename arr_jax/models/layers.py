@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 
@@ -45,10 +45,13 @@ def split_key(key: PRNGKeyArray | None, count: int) -> Sequence[PRNGKeyArray | N
 
 
 def drop(
-    x: Float[Array, "..."], rate: float, key: PRNGKeyArray | None, shared: Sequence[int] = ()
+    x: Float[Array, "..."],
+    rate: Float[ArrayLike, ""],
+    key: PRNGKeyArray | None,
+    shared: Sequence[int] = (),
 ) -> Float[Array, "..."]:
     """Dropout, with one draw for everything along the `shared` axes."""
-    if key is None or rate == 0:
+    if key is None or (isinstance(rate, float) and rate == 0):
         return x
     shape = [1 if axis in shared else size for axis, size in enumerate(x.shape)]
     return jnp.where(jax.random.bernoulli(key, 1 - rate, shape), x / (1 - rate), 0)
