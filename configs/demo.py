@@ -1,6 +1,8 @@
 """A small model that learns from scratch on rendered videos. It needs no download.
 
-arr --config=demo
+    arr --config=demo
+
+docs/results.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict
