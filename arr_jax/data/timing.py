@@ -96,12 +96,12 @@ class Timeline:
         self, matches: Bool[np.ndarray, "t s"], actions: Int[np.ndarray, " s"]
     ) -> Int[np.ndarray, " t"]:
         or_unknown = np.column_stack([matches, np.ones(len(matches), bool)])
-        return np.append(actions, self._unknown)[or_unknown.argmax(axis=1)]
+        return np.append(actions, [self._unknown])[or_unknown.argmax(axis=1)]
 
 
 def next_labels(labels: Int[np.ndarray, " t"], target: int) -> Int[np.ndarray, " t"]:
     """Position t predicts label t + 1, and the last position predicts the target."""
-    return np.append(labels[1:], target)
+    return np.append(labels[1:], [target])
 
 
 def _spans(segments: Sequence[Segment]) -> Float[np.ndarray, "s 2"]:
