@@ -58,7 +58,7 @@ class Workdir:
             )
 
     def require_checkpoint(self) -> None:
-        if not (self.has_run() and self.checkpoints.exist()):
+        if not (self._manifest.exists() and self.checkpoints.exist()):
             raise UserError(
                 f"{self.path} has no checkpoint. Train there first, or name a trained run's folder."
             )

@@ -89,9 +89,8 @@ def _placed(tree: Any, sharding: jax.sharding.Sharding) -> Any:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (
-        Exception
-    ) as error:  # Orbax and TensorStore raise many kinds, some with the cause inside.
+    except Exception as error:
+        # Orbax and TensorStore raise many kinds, some with the cause inside.
         reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
         raise UserError(
             f"cannot load {path}: {reason}. Restore it from a copy or, if it is the newer of two "
