@@ -4,9 +4,9 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arr_jax.commands import check, evaluate, train
+    from arr_jax.commands import check, evaluate, extract, prepare, train, train_folds
     from arr_jax.config import default_config, load_config
-    from arr_jax.data.video import read_frames
+    from arr_jax.data.sources.video import read_frames
     from arr_jax.errors import UserError
 
 __all__ = [
@@ -14,9 +14,12 @@ __all__ = [
     "check",
     "default_config",
     "evaluate",
+    "extract",
     "load_config",
+    "prepare",
     "read_frames",
     "train",
+    "train_folds",
 ]
 
 _HOMES = {
@@ -24,9 +27,12 @@ _HOMES = {
     "check": "commands",
     "default_config": "config",
     "evaluate": "commands",
+    "extract": "commands",
     "load_config": "config",
-    "read_frames": "data.video",
+    "prepare": "commands",
+    "read_frames": "data.sources.video",
     "train": "commands",
+    "train_folds": "commands",
 }
 
 

@@ -1,96 +1,91 @@
 """Turns a config into the objects that do the work. Nothing below this reads a `ConfigDict`."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import optax
 from flax import nnx
 from ml_collections import ConfigDict
 
-from arr_jax import devices
-from arr_jax.config import default_config
-from arr_jax.data import demo, pipeline
+from arr_jax import devices, loading
+from arr_jax.config import reads_pixels
+from arr_jax.data import pipeline
+from arr_jax.data.clips import Clips, FeatureClips, LabelClips, PixelClips
 from arr_jax.data.crops import Crops
-from arr_jax.data.dataset import Dataset, open_dataset
-from arr_jax.data.framewise import read_framewise
-from arr_jax.data.segments import Annotations, Segment, Vocabulary
-from arr_jax.data.table import read_table
+from arr_jax.data.dataset import Dataset
+from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.sources.features import Features
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
 from arr_jax.models.aim import AIMConfig
-from arr_jax.models.arr import ARR, ARRConfig
+from arr_jax.models.arr import ARR, ARRConfig, EncoderConfig
 from arr_jax.models.decoder import DecoderConfig
+from arr_jax.models.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
 from arr_jax.training.optimizer import warmup_cosine
 
 
-def dataset(config: ConfigDict) -> Dataset:
+def sampling(config: ConfigDict) -> Sampling:
     data = config.data
-    if data.annotations:
-        source = Path(data.annotations).expanduser()
-    else:
-        source = demo.render(Path(data.cache).expanduser(), data.demo_videos)
-    if not source.exists():
-        raise UserError(f"there are no annotations at {source}. Check data.annotations.")
-    if data.format == "framewise":
-        annotations, home = read_framewise(source, data.fold, data.fps, data.background), source
-    elif source.is_dir():
-        raise UserError(
-            f"data.annotations is the folder {source}, but a table is a file. "
-            "Give the file, or set data.format=framewise."
-        )
-    else:
-        annotations, home = read_table(source, data.background), source.parent
-    _require_settings_apply(config, annotations)
-    return open_dataset(annotations, Path(data.media or home).expanduser())
+    spacing = data.clip_seconds or data.anticipation_time
+    return Sampling(data.num_clips, data.frames_per_clip, data.anticipation_time, spacing)
 
 
-def _require_settings_apply(config: ConfigDict, annotations: Annotations) -> None:
-    """Refuses a fold or a background class that would otherwise be silently ignored."""
-    data, default = config.data, default_config().data
-    if data.fold != default.fold and not annotations.has_folds:
-        raise UserError(f"data.fold is {data.fold}, but these annotations have no folds. Unset it.")
-    classes = {segment.action for rows in annotations.splits.values() for segment in rows}
-    is_named = data.background not in ("", default.background)
-    if is_named and annotations.vocabulary.unknown not in classes and not annotations.problems:
-        raise UserError(
-            f"no row has the class {data.background!r}. Correct data.background, or make it empty."
-        )
-
-
-def training_windows(config: ConfigDict, data: Dataset) -> Windows:
+def training_windows(
+    config: ConfigDict, data: Dataset, features: Mapping[str, Features] | None = None
+) -> Windows:
+    """With `features`, the windows read those in place of the dataset's own media."""
     segments = data.training_segments(config.data.train_splits, config.data.eval_split)
-    split = " and ".join(config.data.train_splits)
-    return _windows(config, data, segments, split, training=True)
+    _require_targets(data, segments, " and ".join(config.data.train_splits), "data.train_splits")
+    clips = (
+        FeatureClips(features, sampling(config))
+        if features
+        else _clips(config, data, training=True)
+    )
+    return Windows(data, segments, sampling(config), clips, config.data.unlabeled, training=True)
 
 
 def evaluation_windows(config: ConfigDict, data: Dataset) -> Windows:
     split = config.data.eval_split
-    return _windows(config, data, data.segments(split), split, training=False)
+    _require_targets(
+        data, data.segments(split), split, "data.eval_split (holdout is part of train)"
+    )
+    return _scored(config, data, data.segments(split))
 
 
-def _windows(
-    config: ConfigDict, data: Dataset, segments: Sequence[Segment], split: str, *, training: bool
-) -> Windows:
+def used_windows(config: ConfigDict, data: Dataset) -> Windows:
+    """A window for every target that the config trains on or scores."""
+    splits = {*config.data.train_splits, config.data.eval_split}
+    return _scored(config, data, sorted({s for split in splits for s in data.segments(split)}))
+
+
+def _scored(config: ConfigDict, data: Dataset, segments: Sequence[Segment]) -> Windows:
+    clips = _clips(config, data, training=False)
+    return Windows(data, segments, sampling(config), clips, config.data.unlabeled, training=False)
+
+
+def _require_targets(data: Dataset, segments: Sequence[Segment], split: str, key: str) -> None:
     if not data.targets(segments):
-        remedy = "data.train_splits" if training else "data.eval_split (holdout is part of train)"
-        raise UserError(f"there are no actions in {split}. Add some, or change {remedy}.")
-    c = config.data
-    spacing = c.clip_seconds or c.anticipation_time
-    sampling = Sampling(c.num_clips, c.frames_per_clip, c.anticipation_time, spacing)
-    crops = Crops(c.short_side, c.crop_size, c.eval_crops)
-    unlabeled = c.unlabeled if training else "unknown"  # Recognition is scored on true labels.
-    return Windows(data, segments, sampling, crops, unlabeled, training=training)
+        raise UserError(f"there are no actions in {split}. Add some, or change {key}.")
+
+
+def _clips(config: ConfigDict, data: Dataset, *, training: bool) -> Clips:
+    if config.data.input == "labels":
+        return LabelClips()
+    if config.data.input == "features":
+        return FeatureClips(data.videos, sampling(config))
+    crops = Crops(config.data.short_side, config.data.crop_size, config.data.eval_crops)
+    return PixelClips(data.videos, sampling(config), crops, random_crop=training)
 
 
 def threads(config: ConfigDict) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return config.data.threads or min(cores or 1, 16)
+    return config.data.threads or min(loading.cores(), 16)
 
 
-def layout(config: ConfigDict) -> devices.Layout:
-    return devices.Layout.over_all_devices(config.train.batch_size, config.train.micro_batch_size)
+def layout(config: ConfigDict, already_encoded: bool = False) -> devices.Layout:
+    """By default a device takes one window of pixels at a time, or all of its other windows."""
+    train, encodes = config.train, reads_pixels(config) and not already_encoded
+    at_once = train.micro_batch_size or (1 if encodes else train.batch_size)
+    return devices.Layout.over_all_devices(train.batch_size, at_once)
 
 
 def steps(config: ConfigDict, windows: Windows) -> int:
@@ -102,15 +97,29 @@ def schedule(config: ConfigDict, steps: int) -> optax.Schedule:
     return warmup_cosine(config.train.learning_rate, steps, config.train.warmup)
 
 
-def model(config: ConfigDict, vocabulary: Vocabulary) -> ARR:
+def model(config: ConfigDict, vocabulary: Vocabulary, already_encoded: bool = False) -> ARR:
     """The model's structure and shapes, with no weights allocated."""
-    sizes = {k: v for k, v in config.model.encoder.items() if k not in ("weights", "trains")}
-    encoder = AIMConfig(
-        image_size=config.data.crop_size,
-        num_frames=config.data.frames_per_clip,
-        remat=config.train.remat,
-        **sizes,
-    )
+    encoder: EncoderConfig
+    if config.data.input == "labels":
+        encoder = LabelEmbeddingConfig(config.model.decoder.width, vocabulary.unknown + 1)
+    elif config.data.input == "features" or already_encoded:
+        encoder = StoredFeaturesConfig(config.model.encoder.width)
+    else:
+        sizes = {k: v for k, v in config.model.encoder.items() if k not in ("weights", "trains")}
+        encoder = AIMConfig(
+            image_size=config.data.crop_size,
+            num_frames=config.data.frames_per_clip,
+            remat=config.train.remat,
+            **sizes,
+        )
     dtype = devices.native_dtype() if config.model.dtype == "auto" else config.model.dtype
     arr = ARRConfig(encoder, DecoderConfig(**config.model.decoder), len(vocabulary.actions), dtype)
     return nnx.eval_shape(lambda: ARR(arr, rngs=nnx.Rngs(0)))
+
+
+def supervision(config: ConfigDict) -> dict[str, int]:
+    """The levels that an EK100 submission declares."""
+    levels = config.submission.to_dict()
+    if levels["sls_td"] is None:
+        levels["sls_td"] = 4 if "val" in config.data.train_splits else 3
+    return levels

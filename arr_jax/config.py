@@ -23,6 +23,7 @@ def default_config() -> ConfigDict:
         "input": "video",
         "media": "",
         "cache": "~/.cache/arr_jax",
+        "instructions": "",
         "demo_videos": 0,
         "fold": 1,
         "fps": placeholder(float),
@@ -34,6 +35,8 @@ def default_config() -> ConfigDict:
         "anticipation_time": 1.0,
         "clip_seconds": placeholder(float),
         "unlabeled": "unknown",
+        "feature_lookahead": placeholder(int),
+        "feature_interval": placeholder(float),
         "short_side": 256,
         "crop_size": 224,
         "eval_crops": 3,
@@ -55,7 +58,7 @@ def default_config() -> ConfigDict:
         "epochs": 50,
         "steps": placeholder(int),
         "batch_size": 8,
-        "micro_batch_size": 1,
+        "micro_batch_size": placeholder(int),
         "remat": False,
         "learning_rate": 1e-4,
         "weight_decay": 4e-5,
@@ -63,9 +66,21 @@ def default_config() -> ConfigDict:
         "log_every": 10,
         "checkpoint_every": 1000,
     }
-    model = {"dtype": "auto", "encoder": encoder, "decoder": decoder}
-    fields = {"seed": 0, "init_from": "", "data": data, "model": model, "train": train}
+    fields = {
+        "seed": 0,
+        "init_from": "",
+        "data": data,
+        "prepare": {"enabled": True, "fps": 12.0, "quality": 85},
+        "model": {"dtype": "auto", "encoder": encoder, "decoder": decoder},
+        "train": train,
+        "evaluation": {"headline": "top1"},
+        "submission": {"sls_pt": 5, "sls_tl": 3, "sls_td": placeholder(int)},
+    }
     return ConfigDict(fields).lock()
+
+
+def reads_pixels(config: ConfigDict) -> bool:
+    return config.data.input in ("video", "frames")
 
 
 def load_config(name: str | os.PathLike[str]) -> ConfigDict:
@@ -147,5 +162,7 @@ def _find_config(name: str | os.PathLike[str]) -> Path:
     for path in (Path(name).expanduser(), shipped / f"{name}.py"):
         if path.is_file():
             return path
-    names = ", ".join(sorted(path.stem for path in shipped.glob("*.py")))
+    names = ", ".join(
+        sorted(p.relative_to(shipped).with_suffix("").as_posix() for p in shipped.rglob("*.py"))
+    )
     raise UserError(f"there is no config {name}. Give a Python file, or one of: {names}.")

@@ -6,26 +6,32 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.config import flatten
+from arr_jax.config import flatten, reads_pixels
 from arr_jax.errors import raise_problems
+from arr_jax.evaluation.metrics import METRICS
 
 _SPLITS = ("train", "val", "holdout")
 _CHOICES = {
-    "data.format": ("table", "framewise"),
-    "data.input": ("video",),
-    "data.eval_split": _SPLITS,
+    "data.format": ("table", "framewise", "epic", "egtea", "rulstm"),
+    "data.input": ("video", "frames", "features", "labels"),
+    "data.eval_split": (*_SPLITS, "test"),
     "data.unlabeled": ("unknown", "random", "previous"),
     "model.dtype": ("auto", "bfloat16", "float32"),
     "model.encoder.trains": ("adapters", "all", "none"),
+    "evaluation.headline": METRICS,
 }
 _RATES = ("model.encoder.drop_path", "model.decoder.dropout", "train.warmup")
-_MAY_BE_ZERO = (*_RATES, "seed", "data.demo_videos", "data.fold", "train.weight_decay")
+_LEVELS = ("submission.sls_pt", "submission.sls_tl", "submission.sls_td")
+_MOST = {"prepare.quality": 100} | dict.fromkeys(_LEVELS, 5)
+_MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay"}
+_MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead"}
 
 INCIDENTAL_KEYS = frozenset(
-    {"data.annotations", "data.media", "data.cache", "data.threads"}
+    {"data.annotations", "data.media", "data.cache", "data.threads", "data.instructions"}
+    | {"evaluation.headline", *_LEVELS}
     | {"train.micro_batch_size", "train.remat", "train.log_every", "train.checkpoint_every"}
 )
-"""Where the data lies and how the work is done. They do not change what a run learns."""
+"""Where the data lies, and how work is done and reported. None changes what a run learns."""
 
 EVALUATION_KEYS = frozenset({"data.eval_split", "data.eval_crops", "model.dtype"})
 """What may also change when a trained run is scored again."""
@@ -52,20 +58,29 @@ def _bad_value(key: str, value: Any) -> Iterator[str]:
             yield f"{key} must be {'0 or more' if key in _MAY_BE_ZERO else 'above 0'}, not {value}."
         elif key in _RATES and value >= 1:
             yield f"{key} is a share, and must be below 1, not {value}."
+        elif value > _MOST.get(key, math.inf):
+            yield f"{key} must be at most {_MOST[key]}, not {value}."
 
 
 def _bad_combinations(config: ConfigDict) -> Iterator[str]:
     data, model = config.data, config.model
-    if not data.annotations and (data.media or not data.demo_videos):
-        yield "data.annotations is not set. Give the table's file or the dataset's folder."
+    is_demo = data.demo_videos and not (data.media and data.input == "video")
+    if not data.annotations and not is_demo:
+        remedy = data.instructions or "Give the table's file or the dataset's folder."
+        yield f"data.annotations is not set. {remedy}"
+    if data.input == "labels" and data.eval_split == "test":
+        yield "data.input=labels needs the true past labels, and a test set has none."
+    if data.num_clips > model.decoder.max_positions:
+        yield "data.num_clips must be at most model.decoder.max_positions."
+    if model.decoder.width % model.decoder.heads:
+        yield "model.decoder.width must be a multiple of model.decoder.heads."
+    if not reads_pixels(config):
+        return
     if data.crop_size > data.short_side:
         yield "data.crop_size must be at most data.short_side."
     if data.crop_size % model.encoder.patch_size:
         yield "data.crop_size must be a multiple of model.encoder.patch_size."
-    if data.num_clips > model.decoder.max_positions:
-        yield "data.num_clips must be at most model.decoder.max_positions."
     if model.encoder.width * model.encoder.adapter_ratio < 1:
         yield "model.encoder.adapter_ratio is too small to leave the adapters any width."
-    for part in ("encoder", "decoder"):
-        if model[part].width % model[part].heads:
-            yield f"model.{part}.width must be a multiple of model.{part}.heads."
+    if model.encoder.width % model.encoder.heads:
+        yield "model.encoder.width must be a multiple of model.encoder.heads."

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Bool, Int, Shaped
 
 NO_LABEL = -1
 """The label of a position that stays out of the losses."""
@@ -16,7 +16,7 @@ class Example(NamedTuple):
     leading axes, and an example of zeros is padding.
     """
 
-    clips: UInt8[np.ndarray, "*b k n h w c"]
+    clips: Shaped[np.ndarray, "*b k clip"]  # A clip is uint8 [n h w c], a feature [d] or a label.
     windows: Int[np.ndarray, "*b m t"]
     observed: Bool[np.ndarray, "*b m t"]  # False where a clip ends before its video starts.
     labels: Int[np.ndarray, "*b m t"]  # a_t

@@ -3,14 +3,25 @@
 import argparse
 import json
 import logging
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+from ml_collections import ConfigDict
 
 import arr_jax
+from arr_jax import summaries
 from arr_jax.config import load_config, with_values
 from arr_jax.errors import UserError
+
+_FLAGS = {  # Those that each command takes, besides --config and --workdir.
+    "train": ("output", "all_folds"),
+    "check": (),
+    "prepare": ("shard",),
+    "evaluate": ("output",),
+    "extract": ("output",),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,10 +48,14 @@ def _parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, st
         epilog="--config.KEY=VALUE sets any key of the config, as in --config.train.epochs=5.",
         allow_abbrev=False,
     )
-    commands = ("train", "check", "evaluate")
-    parser.add_argument("command", nargs="?", choices=commands, default="train")
+    parser.add_argument("command", nargs="?", choices=_FLAGS, default="train")
     parser.add_argument("--config", help="a config file, or a shipped config's name, such as demo")
     parser.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
+    parser.add_argument("--output", help="an EK100 submission's zip file, or extract's folder")
+    parser.add_argument("--all-folds", action="store_true", help="train every fold, and average")
+    parser.add_argument(
+        "--shard", metavar="I/N", help="prepare only the I-th of N shares of videos"
+    )
     keys = {arg[9:].partition("=")[0] for arg in argv if arg.startswith("--config.")}
     for key in keys:
         parser.add_argument(f"--config.{key}", dest=f".{key}", help=argparse.SUPPRESS)
@@ -49,44 +64,51 @@ def _parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, st
 
 
 def _run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
-    if not flags.config and not (flags.command == "evaluate" and flags.workdir):
-        or_workdir = ", or the run's --workdir" if flags.command == "evaluate" else ""
-        raise UserError(f"give a --config, such as --config=demo{or_workdir}.")
+    _require_flags_fit(flags, changes)
     workdir = flags.workdir or default_workdir(flags.config, changes)
     if flags.command == "evaluate":
-        print(summary(arr_jax.evaluate(workdir, changes), workdir))
-        return
-    config = with_values(load_config(flags.config), changes)
+        print(summaries.of_run(arr_jax.evaluate(workdir, changes, flags.output), workdir))
+    elif flags.command == "extract":
+        is_trained = flags.workdir and Path(workdir, "checkpoints").expanduser().exists()
+        source = workdir if is_trained or not flags.config else load_config(flags.config)
+        arr_jax.extract(source, flags.output, changes)
+        print(f"Saved in {flags.output}")
+    else:
+        _run_config(flags, with_values(load_config(flags.config), changes), workdir)
+
+
+def _run_config(flags: argparse.Namespace, config: ConfigDict, workdir: str) -> None:
     if flags.command == "check":
         print(json.dumps(arr_jax.check(config), indent=2))
+    elif flags.command == "prepare":
+        folder = arr_jax.prepare(config, *map(int, (flags.shard or "1/1").split("/")))
+        print(f"The dataset is in {folder}" if folder else f"Shard {flags.shard} is prepared.")
+    elif flags.all_folds:
+        print(summaries.of_folds(arr_jax.train_folds(config, workdir), workdir))
     else:
-        print(summary(arr_jax.train(config, workdir), workdir))
+        print(summaries.of_run(arr_jax.train(config, workdir, flags.output), workdir))
+
+
+def _require_flags_fit(flags: argparse.Namespace, changes: dict[str, str]) -> None:
+    reads_a_run = flags.command in ("evaluate", "extract")
+    if not flags.config and not (reads_a_run and flags.workdir):
+        or_workdir = ", or the run's --workdir" if reads_a_run else ""
+        raise UserError(f"give a --config, such as --config=demo{or_workdir}.")
+    for flag in ("output", "all_folds", "shard"):
+        if getattr(flags, flag) and flag not in _FLAGS[flags.command]:
+            raise UserError(f"{flags.command} takes no --{flag.replace('_', '-')}.")
+    if flags.command == "extract" and not flags.output:
+        raise UserError("give extract a folder to write to, as in --output=features.")
+    if flags.all_folds and (flags.output or "data.fold" in changes):
+        raise UserError("--all-folds goes with neither --output nor data.fold. Leave one out.")
+    if flags.shard and not re.fullmatch(r"\d+/\d+", flags.shard):
+        raise UserError(f"write --shard as 2/8 for the second of eight, not {flags.shard}.")
 
 
 def default_workdir(config: str, changes: dict[str, str]) -> str:
     labels = {"data.fold": "fold", "seed": "seed"}
     suffixes = [f"_{label}{changes[key]}" for key, label in labels.items() if key in changes]
     return f"runs/{Path(config).stem}{''.join(suffixes)}"
-
-
-def summary(results: dict[str, Any], workdir: str) -> str:
-    rows = {f"next {part}": results.get(part) for part in ("action", "verb", "noun")}
-    rows |= {f"baseline: {name}": figures for name, figures in results["baselines"].items()}
-    rows["recognition"] = results["recognition"]
-    rows["baseline: most frequent"] = results["recognition_baseline"]
-    columns = ("top1", "top5", "mean_top1", "mean_top5")
-    caveat = ", which the model was trained on" if results["trained_on_split"] else ""
-    lines = [
-        f"{results['targets']} targets of {results['split']}{caveat}, at step {results['step']}:",
-        " " * 26 + "".join(f"{column:>11}" for column in columns),
-        *(
-            f"{name:26}" + "".join(f"{figures[column]:11.1f}" for column in columns)
-            for name, figures in rows.items()
-            if figures
-        ),
-        f"Saved in {Path(workdir, 'results.json')}",
-    ]
-    return "\n".join(lines)
 
 
 if __name__ == "__main__":

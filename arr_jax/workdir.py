@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 from arr_jax.config import default_config, flatten, with_values
 from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
+from arr_jax.files import write_json
 from arr_jax.models.params import Params
 from arr_jax.training.checkpoints import Checkpoints
 
@@ -27,7 +28,9 @@ class Provenance:
     started_from: dict[str, str]  # For "encoder" and "decoder".
     data_digest: str  # Of the vocabulary and the training segments.
     videos: list[str]  # Those that it trains on.
-    inherited_videos: list[str]  # Those that the runs behind `init_from` trained on.
+    inherited_videos: list[
+        str
+    ]  # Those that the runs behind `init_from` or its features trained on.
 
 
 class Workdir:
@@ -47,7 +50,7 @@ class Workdir:
 
     def require_ours(self) -> None:
         """Refuses a folder in which a run would overwrite files that no run wrote."""
-        ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard"}
+        ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard", "scores"}
         ours |= {self.metrics.name, self.results.name}
         if self._manifest.exists():
             self.provenance()  # Refuses another program's file, or a newer format.
@@ -82,8 +85,8 @@ class Workdir:
         self, config: ConfigDict, vocabulary: Vocabulary, provenance: Provenance, frozen: Params
     ) -> None:
         manifest = {"format_version": FORMAT_VERSION} | dataclasses.asdict(provenance)
-        _write_json(self._manifest, manifest)
-        _write_json(self.path / "vocabulary.json", dataclasses.asdict(vocabulary))
+        write_json(self._manifest, manifest)
+        write_json(self.path / "vocabulary.json", dataclasses.asdict(vocabulary))
         self.write_config(config)
         self.checkpoints.save_frozen(frozen)
 
@@ -91,10 +94,15 @@ class Workdir:
         """Stores the config, with paths that hold from any current folder."""
         paths = {key: config[key] for key in ("data.annotations", "data.media", "data.cache")}
         absolute = {key: Path(path).expanduser().absolute() for key, path in paths.items() if path}
-        _write_json(self.path / "config.json", with_values(config, absolute).to_dict())
+        write_json(self.path / "config.json", with_values(config, absolute).to_dict())
 
     def write_results(self, results: dict[str, Any]) -> None:
-        _write_json(self.results, results)
+        """Stores the latest results, and a copy that evaluating another split leaves alone."""
+        write_json(self.scores(results["split"]).with_suffix(".json"), results)
+        write_json(self.results, results)
+
+    def scores(self, split: str) -> Path:
+        return self.path / "scores" / f"{split}.npz"
 
     def provenance(self) -> Provenance:
         manifest = _read_json(self._manifest)
@@ -122,10 +130,3 @@ def _read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_text(encoding="utf-8")))
     except (OSError, TypeError, ValueError) as error:
         raise UserError(f"cannot read {path} ({error}). Restore it from a copy.") from None
-
-
-def _write_json(path: Path, value: dict[str, Any]) -> None:
-    """Replaces the file whole, so that a kill never leaves half of one."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-    partial.replace(path)

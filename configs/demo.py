@@ -13,6 +13,7 @@ import arr_jax
 def get_config() -> ConfigDict:
     config = arr_jax.default_config()
     config.data.update(demo_videos=100, num_clips=6, short_side=32, crop_size=32, eval_crops=1)
+    config.prepare.enabled = False  # Videos this small read as fast as prepared frames.
     config.model.dtype = "float32"
     config.model.encoder.update(weights="", trains="all", width=64, depth=2, heads=2, drop_path=0.0)
     config.model.decoder.update(width=64, depth=2, heads=4, max_positions=32, dropout=0.0)

@@ -13,6 +13,7 @@ import arr_jax
 def get_config() -> ConfigDict:
     config = arr_jax.default_config()
     config.data.update(format="framewise", fps=15.0)
+    config.prepare.fps = 15.0
     config.model.dtype = "bfloat16"
     # About a hundred targets give the paper's batch of 8 too few steps.
     config.train.update(epochs=3, batch_size=2, log_every=1, checkpoint_every=25)

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import jax
@@ -16,6 +17,19 @@ def shared():
     if not os.environ.get("ARR_TEST_DATA"):
         pytest.skip("ARR_TEST_DATA does not name the folder of real data and reference outputs")
     return Path(os.environ["ARR_TEST_DATA"]).absolute()
+
+
+@pytest.fixture
+def epic(shared, tmp_path):
+    """A copy of EK100's official files, whose training file has a quarter of the rows."""
+    official = shared / "data/ek100/epic-kitchens-100-annotations"
+    folder = tmp_path / "annotations"
+    folder.mkdir()
+    for path in official.glob("*.csv"):
+        shutil.copyfile(path, folder / path.name)
+    part = official / "UDA_annotations/EPIC_100_uda_source_train.csv"
+    shutil.copyfile(part, folder / "EPIC_100_train.csv")
+    return folder
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -4,6 +4,7 @@ import av
 import jax
 import numpy as np
 from flax import nnx
+from PIL import Image
 
 import arr_jax
 from arr_jax import build
@@ -91,6 +92,19 @@ def write_video(path, frames, fps=10, codec="ffv1", pixel_format="bgr0", options
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def write_frames(folder, frames, name="frame_{:010}.jpg", first=1):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, frame in enumerate(frames, start=first):
+        Image.fromarray(frame).save(folder / name.format(number), quality=100, subsampling=0)
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    return folder
 
 
 def numbered_frames(count, height=32, width=48):

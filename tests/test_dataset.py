@@ -4,7 +4,9 @@ import pytest
 
 from arr_jax import UserError
 from arr_jax.data.dataset import open_dataset
-from arr_jax.data.table import read_table
+from arr_jax.data.readers.table import read_table
+from arr_jax.data.sources.media import names_alone, video_files
+from arr_jax.data.sources.video import Video
 from tests.helpers import numbered_frames, write_video
 
 
@@ -18,7 +20,9 @@ def load(tmp_path):
             (tmp_path / "media" / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(template, tmp_path / "media" / name)
         (tmp_path / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
-        return open_dataset(read_table(tmp_path / "t.csv", "background"), tmp_path / "media")
+        return open_dataset(
+            read_table(tmp_path / "t.csv", "background"), video_files(tmp_path / "media", Video)
+        )
 
     return load
 
@@ -27,7 +31,7 @@ def videos(segments):
     return {segment.video for segment in segments}
 
 
-def test_videos_are_found_by_exact_name_in_any_spelling(load):
+def test_videos_are_found_by_exact_name_in_any_spelling(load, tmp_path):
     spellings = [
         "P01_10",
         "P01_10.avi",
@@ -38,7 +42,10 @@ def test_videos_are_found_by_exact_name_in_any_spelling(load):
     ]
     files = ["P01/deep/P01_10.AVI", "P01/P01_101.avi", "P01_10.txt", "x/v.1.avi", "y/v.1.avi"]
     data = load([f"{name},0,1,cut,train" for name in spellings], files)
-    assert [s.video for s in data.segments("train")] == ["P01_10"] * 4 + ["x/v.1.avi", "y/v.1.avi"]
+    assert [s.video for s in data.segments("train")] == ["P01_10"] * 4 + ["x/v.1", "y/v.1"]
+
+    without_files = open_dataset(read_table(tmp_path / "t.csv", ""), names_alone(spellings))
+    assert without_files.splits == data.splits
 
 
 def test_all_problems_come_in_one_message(load, tmp_path):

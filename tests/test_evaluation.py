@@ -2,22 +2,30 @@ import jax
 import numpy as np
 import pytest
 
-from arr_jax import build
+from arr_jax import build, loading
 from arr_jax.data import pipeline
-from arr_jax.data.segments import Segment
-from arr_jax.evaluation.baselines import score_baselines
+from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
 from arr_jax.evaluation.evaluator import make_scorer, score_example
-from arr_jax.evaluation.metrics import Tally
+from arr_jax.evaluation.predictions import Predictions
 from arr_jax.example import NO_LABEL
 from arr_jax.models.params import get_params
-from tests.helpers import abstract_model, call, random_example, randomised, tiny_config, write_video
+from tests.helpers import (
+    abstract_model,
+    call,
+    random_example,
+    randomised,
+    tiny_config,
+    write_frames,
+    write_video,
+)
 
 
 def figures(scores, labels, names=()):
-    tally = Tally(names)
-    for row, label in zip(scores, labels, strict=True):
-        tally.add(np.array([row], float), np.array([label]))
-    return tally.figures()
+    vocabulary = Vocabulary(tuple(map(str, range(len(scores[0])))), verbs=names)
+    targets = [Segment("v", 0, 1, label, "") for label in labels]
+    results = Predictions(vocabulary, targets, np.array(scores, float)).figures({})
+    return results["verb" if names else "action"]
 
 
 def test_class_means_weigh_the_classes_that_are_present_equally():
@@ -53,11 +61,11 @@ def test_baselines_are_counted_on_the_training_windows():
         (0, 1), (NO_LABEL, 0), (2, 2), (1, 0), (unknown, 1)
     )  # 2 is never a last label.
 
-    results = score_baselines(training, scored, num_actions=3)
+    results = action_baselines(training, scored, num_actions=3)
 
-    assert results["baselines"]["most_frequent"]["top1"] == 20
-    assert results["baselines"]["previous_label"]["top1"] == 80
-    assert results["recognition_baseline"]["top1"] == 25
+    assert results["most_frequent"]["top1"] == 20
+    assert results["previous_label"]["top1"] == 80
+    assert recognition_baseline(training, scored, num_actions=3)["top1"] == 25
 
 
 def test_crops_are_averaged_and_unknown_is_never_anticipated():
@@ -76,7 +84,7 @@ def test_crops_are_averaged_and_unknown_is_never_anticipated():
 
 def test_recognition_is_scored_on_true_labels_however_training_fills_gaps(cache):
     config = tiny_config(cache, {"data.unlabeled": "random"})
-    data = build.dataset(config)
+    data = loading.dataset(config)
 
     def labels(windows):
         return [windows.example(i, np.random.default_rng(0)).labels for i in range(len(windows))]
@@ -86,13 +94,20 @@ def test_recognition_is_scored_on_true_labels_however_training_fills_gaps(cache)
 
 
 @pytest.mark.parametrize("start_frame", [7, 15, 17, 68])
-def test_later_pixels_cannot_move_a_score(tmp_path, start_frame):
+@pytest.mark.parametrize("source", ["video", "prepared", "frames", "features", "lookahead"])
+def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
     """At 15 frames a second, the last frame that a target may see is 15 before its start."""
     rng = np.random.default_rng(0)
     frames = rng.integers(256, size=(90, 36, 48, 3), dtype=np.uint8)
     table = tmp_path / "table.csv"
     table.write_text(f"video,start,stop,action,split\nv,{start_frame / 15},5,a,val\nv,5,6,b,val")
-    config = tiny_config(changes={"data.annotations": table})
+    ahead = 2 if source == "lookahead" else 0
+    changes = {
+        "video": {},
+        "prepared": {"prepare.enabled": True, "prepare.fps": 15},
+        "frames": {"data.input": "frames"},
+    }.get(source, {"data.input": "features", "data.feature_lookahead": ahead})
+    config = tiny_config(tmp_path / "cache", changes | {"data.annotations": table, "data.fps": 15})
     model = randomised(abstract_model(config, actions=2))
     scorer = make_scorer(model, get_params(model), build.layout(config))
 
@@ -100,12 +115,16 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame):
         changed = frames.copy()
         changed[first_changed:] = 255 - changed[first_changed:]
         write_video(tmp_path / "v.avi", changed, fps=15)
-        windows = build.evaluation_windows(config, build.dataset(config))
+        write_frames(tmp_path / "v", changed)
+        np.save(tmp_path / "v.npy", changed[ahead:, 0, :16, 0] / 255)
+        windows = build.evaluation_windows(
+            config, loading.prepared(config, loading.dataset(config))
+        )
         (batch,) = pipeline.evaluation_batches(windows, 6, 1)
         return np.concatenate([part[0].ravel() for part in scorer(batch)])
 
     last_allowed, original = start_frame - 15, scores(len(frames))
 
     np.testing.assert_array_equal(scores(max(last_allowed + 1, 0)), original)
-    if last_allowed >= 0:
+    if last_allowed >= ahead:
         assert not np.array_equal(scores(last_allowed), original)

@@ -4,8 +4,9 @@ import pytest
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.data.framewise import read_framewise
+from arr_jax.data.readers.framewise import read_framewise
 from arr_jax.data.segments import UNSPLIT
+from tests.helpers import write_files
 
 
 @pytest.fixture
@@ -17,10 +18,7 @@ def folder(tmp_path):
         "splits/train.split2.bundle": "#bundle\n./data/groundTruth/a.txt\n",
         "splits/test.split2.bundle": "b.1\n",
     }
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_bytes(text.encode())
-    return tmp_path
+    return write_files(tmp_path, files)
 
 
 def test_runs_of_labels_become_segments(folder):

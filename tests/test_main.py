@@ -35,11 +35,11 @@ def error(capsys, tmp_path, monkeypatch):
     ("flags", "message"),
     [
         ("", "give a --config"),
-        ("--config=nothing", "one of: demo, gtea"),
+        ("--config=nothing", "ablations/labels_only, "),
         ("--config=gtea", "data.annotations is not set"),
         ("--config=gtea --config.data.annotations=gone", "no annotations at gone"),
-        ("--config=gtea --config.data.annotations=.", "has no groundTruth folder"),
-        ("--config=demo --config.data.annotations=.", "set data.format=framewise"),
+        ("--config=gtea --config.data.annotations=.", "has no groundTruth"),
+        ("--config=demo --config.data.annotations=.", "set data.format to"),
         (
             "--config=demo --config.train.epoch=3",
             "no config key train.epoch. Did you mean train.epochs?",
@@ -52,6 +52,16 @@ def error(capsys, tmp_path, monkeypatch):
         ("--config=demo --config.data.crop_size=24", "multiple of model.encoder.patch_size"),
         ("evaluate --config=demo", "runs/demo has no checkpoint"),
         ("evaluate --workdir=elsewhere", "elsewhere has no checkpoint"),
+        ("extract --workdir=elsewhere --output=x", "elsewhere has no checkpoint"),
+        ("extract --config=demo", "give extract a folder"),
+        ("extract --config=demo --config.data.input=labels --output=x", "data.input is labels"),
+        ("check --config=demo --output=x.zip", "check takes no --output"),
+        ("prepare --config=demo", "prepare.enabled=true"),
+        ("prepare --config=ek100 --shard=2", "write --shard as 2/8"),
+        ("prepare --config=ek100 --shard=0/2", "Shards count from 1"),
+        ("--config=egtea --all-folds --config.data.fold=2", "Leave one out"),
+        ("--config=ablations/labels_only --config.data.eval_split=test", "a test set has none"),
+        ("--config=ek100 --config.submission.sls_pt=6", "sls_pt must be at most 5"),
     ],
 )
 def test_a_mistake_ends_in_one_message(error, flags, message):
@@ -61,7 +71,7 @@ def test_a_mistake_ends_in_one_message(error, flags, message):
 def test_missing_and_unreadable_videos_end_in_one_message(error, cache):
     shutil.copytree(demo.render(cache, 3).parent, "data")
     flags = "--config=demo", "--config.data.annotations=data/segments.csv"
-    assert "no folder gone. Set data.media" in error(*flags, "--config.data.media=gone")
+    assert "no folder gone. Check data.media" in error(*flags, "--config.data.media=gone")
 
     Path("data/demo_001.mp4").write_text("not a video")
     assert "cannot read the video data/demo_001.mp4" in error(*flags)
@@ -99,6 +109,28 @@ def test_a_mistake_in_a_config_file_ends_in_one_message(error, line, message):
 )
 def test_a_setting_that_the_data_cannot_honour_is_refused(error, cache, flag, message):
     assert message in error(*tiny_flags(cache), f"--config.data.{flag}")
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"), [("--all-folds", "have no folds"), ("--output=a.zip", "is not EK100")]
+)
+def test_a_flag_that_the_data_cannot_honour_is_refused_before_training(error, cache, flag, message):
+    assert message in error(*tiny_flags(cache), flag)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("ek100", "epic-kitchens-100-annotations data/ek100/annotations"),
+        ("egtea", "into data/egtea/action_annotation"),
+        ("salads50", "to data/50salads"),
+        ("custom", "columns video, start, stop and action"),
+    ],
+)
+def test_without_data_a_config_says_what_to_get(name, words, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main([f"--config={name}"]) == 1
+    assert words in capsys.readouterr().err
 
 
 def test_check_prints_only_json(cache, capsys):

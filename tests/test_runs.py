@@ -13,6 +13,7 @@ import pytest
 import arr_jax
 from arr_jax import UserError, build, weights
 from arr_jax.data import demo
+from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
 from arr_jax.training.logs import TrainingLog
 from arr_jax.workdir import FORMAT_VERSION, Workdir
@@ -35,7 +36,9 @@ def stored(workdir):
 
 
 def start(config, vocabulary):
-    return weights.starting_weights(config, build.model(config, vocabulary), vocabulary)
+    return weights.starting_weights(
+        config, build.model(config, vocabulary), Dataset(vocabulary, {}, {})
+    )
 
 
 def test_a_run_leaves_its_log_and_results(trained):
@@ -141,7 +144,7 @@ def test_a_workdir_refuses_another_recipe_or_other_labels(run, config, cache, tm
     table = demo.render(cache, 3)
     (tmp_path / "fewer.csv").write_text("\n".join(table.read_text().splitlines()[:-1]))
     config.data.update(annotations=str(tmp_path / "fewer.csv"), media=str(table.parent))
-    with pytest.raises(UserError, match="training annotations have changed"):
+    with pytest.raises(UserError, match="the training annotations or"):
         arr_jax.train(config, run)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from arr_jax import UserError
+from arr_jax.data.readers.table import read_table
 from arr_jax.data.segments import UNSPLIT, Vocabulary
-from arr_jax.data.table import read_table
 
 HEADER = "video,start,stop,action\n"
 CLEAN = HEADER + 'a,1.5,62.25,"râpe, fine"\nb,0,3601,NA\n'

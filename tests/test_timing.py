@@ -14,9 +14,9 @@ def segments(*rows):
 
 def labels(rows, ends, held_out=(), unlabeled="unknown"):
     timeline = timing.Timeline(segments(*rows), UNKNOWN, segments(*held_out))
-    return timeline.filled_labels(
-        np.array(ends, float), unlabeled, np.random.default_rng(0)
-    ).tolist()
+    ends = np.array(ends, float)
+    true, previous = timeline.labels(ends), timeline.previous_actions(ends)
+    return timing.fill_gaps(true, previous, UNKNOWN, unlabeled, np.random.default_rng(0)).tolist()
 
 
 def test_clips_end_an_anticipation_time_before_the_target():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from arr_jax import UserError, read_frames
-from arr_jax.data.video import Video
+from arr_jax.data.sources.video import Video
 from tests.helpers import numbered_frames, write_video
 
 REAL_VIDEOS = {

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from arr_jax.data import pipeline
+from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.sources.video import Video
 from arr_jax.data.timing import Sampling
-from arr_jax.data.video import Video
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
 from tests.helpers import numbered_frames, write_video
@@ -26,7 +27,12 @@ def make(tmp_path_factory):
     data = Dataset(Vocabulary(tuple("abcdefgh")), splits, {"v": video})
     sampling, crops = Sampling(4, 2, 1.0, 1.0), Crops(32, 16, 3)
     return lambda training: Windows(
-        data, splits["train"], sampling, crops, "unknown", training=training
+        data,
+        splits["train"],
+        sampling,
+        PixelClips(data.videos, sampling, crops, training),
+        "unknown",
+        training=training,
     )
 
 

@@ -1,4 +1,4 @@
-"""Annotations joined to their videos, checked, and split."""
+"""Annotations joined to their media, checked, and split."""
 
 import collections
 import dataclasses
@@ -7,12 +7,13 @@ import itertools
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from tqdm.auto import tqdm
 
-from arr_jax.data.media import MediaFolder
-from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Vocabulary
-from arr_jax.data.video import Video
+from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Subsets, Vocabulary
+from arr_jax.data.sources.features import Features, Manifest
+from arr_jax.data.sources.media import Media, Spelling
 from arr_jax.errors import UserError, raise_problems
 
 HELD_OUT_SHARE = 0.2
@@ -22,14 +23,16 @@ _SLACK_SECONDS = 1.0  # By how much labels may miss the end of their video.
 @dataclasses.dataclass(frozen=True)
 class Dataset:
     vocabulary: Vocabulary
-    splits: dict[str, list[Segment]]  # "train" and "val", background included, in time order.
-    videos: dict[str, Video]
+    splits: dict[str, list[Segment]]  # "train", "val" and any "test", with background, in order.
+    videos: dict[str, Any]  # The `Pixels` or the `Features` of those that were opened.
+    spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # The fullest of each.
+    subsets: Subsets = dataclasses.field(default_factory=dict)
 
     def segments(self, split: str) -> list[Segment]:
         """A split's segments. `holdout` is a stable share of the videos in `train`."""
         if split == "holdout":
             return _hold_out(self.splits["train"], salt=split)[1]
-        return self.splits[split]
+        return self.splits.get(split, [])
 
     def training_segments(self, train_splits: Sequence[str], eval_split: str) -> list[Segment]:
         left_out = set(self.segments(eval_split)) if eval_split == "holdout" else set()
@@ -39,59 +42,88 @@ class Dataset:
     def targets(self, segments: Iterable[Segment]) -> list[Segment]:
         return [segment for segment in segments if segment.action != self.vocabulary.unknown]
 
+    def manifests(self) -> list[Manifest]:
+        """Those of the features that `extract` wrote."""
+        found = {getattr(video, "manifest", None) for video in self.videos.values()}
+        return sorted(filter(None, found), key=lambda manifest: manifest.key)
 
-def open_dataset(annotations: Annotations, media: Path) -> Dataset:
-    """Finds and opens every annotated video, and reports all problems at once."""
+
+def open_dataset(
+    annotations: Annotations, media: Media, *, with_test: bool = False, share: slice = slice(None)
+) -> Dataset:
+    """Finds and opens the annotated videos, and reports all problems at once.
+
+    A test set's videos are needed only `with_test`. Of the sorted videos, only `share` are opened.
+    """
     problems = list(annotations.problems)
-    everything = list(itertools.chain(*annotations.splits.values()))
-    paths = _find_files(everything, MediaFolder(media), problems)
-    names = _names(set(paths.values()), media)
-    videos = _open_videos({name: path for path, name in names.items()}, problems)
-    splits = {
+    used = {name: rows for name, rows in annotations.splits.items() if with_test or name != "test"}
+    paths = _find_files(list(itertools.chain(*used.values())), media, problems)
+    spellings = _fullest_spellings(paths)
+    names = _names(spellings)
+    videos = _open_videos(
+        {names[path]: path for path in sorted(names, key=names.__getitem__)[share]}, media, problems
+    )
+    splits = annotations.splits | {
         split: sorted(s._replace(video=names[paths[s.video]]) for s in rows if s.video in paths)
-        for split, rows in annotations.splits.items()
+        for split, rows in used.items()
     }
-    problems += _shared_videos(splits)
+    if not annotations.shares_videos:
+        problems += _shared_videos(splits)
     problems += _length_mismatches(splits, videos, annotations.covers_videos)
-    raise_problems(problems)
+    problems += _width_mismatches(videos.values())
+    raise_problems(list(dict.fromkeys(problems)))
     if UNSPLIT in splits:
         splits["train"], splits["val"] = _hold_out(splits.pop(UNSPLIT), salt="val")
-    return Dataset(annotations.vocabulary, {"train": [], "val": []} | splits, videos)
+    return Dataset(
+        annotations.vocabulary,
+        {"train": [], "val": []} | splits,
+        videos,
+        {names[path]: spelling for path, spelling in spellings.items()},
+        annotations.subsets,
+    )
 
 
-def _find_files(
-    segments: Sequence[Segment], folder: MediaFolder, problems: list[str]
-) -> dict[str, Path]:
+def _find_files(segments: Sequence[Segment], media: Media, problems: list[str]) -> dict[str, Path]:
     """The file for each spelling of a video's name. Spellings of one file get one path."""
     paths: dict[str, Path] = {}
     files: dict[Path, Path] = {}
     for name, origin in sorted({s.video: s.origin for s in reversed(segments)}.items()):
         try:
-            path = folder.find(name)
+            path = media.find(name)
             paths[name] = files.setdefault(path.resolve(), path)
         except UserError as error:
             problems.append(f"{origin}: {error}")
     return paths
 
 
-def _names(paths: set[Path], media: Path) -> dict[Path, str]:
-    """Names each video by its file's stem, or by its path where two stems are the same."""
-    stems = collections.Counter(path.stem for path in paths)
-    return {
-        path: path.stem if stems[path.stem] == 1 else path.as_posix().removeprefix(f"{media}/")
-        for path in sorted(paths)
-    }
+def _fullest_spellings(paths: dict[str, Path]) -> dict[Path, Spelling]:
+    spelled = ((path, Spelling.of(name)) for name, path in paths.items())
+    return dict(sorted(spelled, key=lambda pair: (len(pair[1].folders), pair[1].suffix)))
 
 
-def _open_videos(paths: dict[str, Path], problems: list[str]) -> dict[str, Video]:
+def _names(spellings: dict[Path, Spelling]) -> dict[Path, str]:
+    """Names each video by as little of its spelling as tells it apart.
+
+    Names decide which videos are held out, so they are the same for every kind of media.
+    """
+    forms = {path: (s.stem, s.path, s.path + s.suffix, str(path)) for path, s in spellings.items()}
+    counts = collections.Counter(form for each in forms.values() for form in set(each))
+    return {path: next(f for f in each if counts[f] == 1) for path, each in forms.items()}
+
+
+def _open_videos(paths: dict[str, Path], media: Media, problems: list[str]) -> dict[str, Any]:
+    if media.open is None:
+        return {}
     videos = {}
     with ThreadPoolExecutor() as pool:
-        opening = {name: pool.submit(Video, path) for name, path in paths.items()}
+        opening = {name: pool.submit(media.open, path) for name, path in paths.items()}
         for name, video in tqdm(opening.items(), "check", unit="video", delay=2, leave=False):
             try:
                 videos[name] = video.result()
             except UserError as error:
                 problems.append(str(error))
+            except OSError as error:
+                problems.append(f"cannot read {paths[name]}: {error.strerror}.")
     return videos
 
 
@@ -105,19 +137,32 @@ def _shared_videos(splits: dict[str, list[Segment]]) -> list[str]:
 
 
 def _length_mismatches(
-    splits: dict[str, list[Segment]], videos: dict[str, Video], covers_videos: bool
+    splits: dict[str, list[Segment]], videos: dict[str, Any], covers_videos: bool
 ) -> list[str]:
     by_stop = sorted(itertools.chain(*splits.values()), key=lambda segment: segment.stop)
     problems = []
     for name, last in {s.video: s for s in by_stop if s.video in videos}.items():
         overrun = last.stop - videos[name].duration
-        if (abs(overrun) if covers_videos else overrun) > _SLACK_SECONDS:
+        manifest = getattr(videos[name], "manifest", None)
+        slack = _SLACK_SECONDS + (manifest.interval if manifest else 0)
+        if (abs(overrun) if covers_videos else overrun) > slack:
             remedy = "data.fps is the labels' rate" if covers_videos else "times are in seconds"
             problems.append(
                 f"{last.origin}: the labels run to {last.stop:.1f} s, but {videos[name].path} "
                 f"lasts {videos[name].duration:.1f} s. Check that it is whole, and that {remedy}."
             )
     return problems
+
+
+def _width_mismatches(videos: Iterable[Any]) -> list[str]:
+    features = [video for video in videos if isinstance(video, Features)]
+    widths = collections.Counter(video.width for video in features)
+    return [
+        f"{video.path} has {video.width} values a row, where others have {usual}. Replace it."
+        for usual, _ in widths.most_common(1)
+        for video in features
+        if video.width != usual
+    ]
 
 
 def _hold_out(segments: Sequence[Segment], salt: str) -> tuple[list[Segment], list[Segment]]:

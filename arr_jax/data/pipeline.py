@@ -5,14 +5,20 @@ A batch is a function of the seed and the step alone, so a resumed run needs no 
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
+from typing import TypeVar
 
 import grain
 import numpy as np
 
+from arr_jax.data.clips import PixelClips
 from arr_jax.data.windows import Windows
 from arr_jax.example import Example
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 def steps_per_epoch(windows: Windows, batch_size: int) -> int:
@@ -35,8 +41,7 @@ def training_batches(
             return None
         return windows.example(order(epoch)[slot], np.random.default_rng([seed, epoch, 1 + slot]))
 
-    positions = grain.MapDataset.range(steps.start * batch_size, steps.stop * batch_size)
-    return _batches(positions, read, batch_size, threads)
+    return _batches(windows, read, steps, batch_size, threads)
 
 
 def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Generator[Example]:
@@ -47,26 +52,43 @@ def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Gener
             windows.example(index, np.random.default_rng(index)) if index < len(windows) else None
         )
 
-    positions = grain.MapDataset.range(steps_per_epoch(windows, batch_size) * batch_size)
-    return _batches(positions, read, batch_size, threads)
+    return _batches(windows, read, range(steps_per_epoch(windows, batch_size)), batch_size, threads)
+
+
+def in_background(
+    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int, ahead: int = 0
+) -> Generator[Result]:
+    """`map`, computed a little ahead. Threads are enough, since decoding runs outside the GIL."""
+    # Grain's own read-ahead of 500 would hold gigabytes of pixels.
+    options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, 2 * threads))
+    results = grain.MapDataset.source(tasks).map(work).to_iter_dataset(options, allow_nones=True)
+    with contextlib.closing(iter(results)) as iterator:
+        yield from iterator
 
 
 def _batches(
-    positions: grain.MapDataset[int],
+    windows: Windows,
     read: Callable[[int], Example | None],
+    steps: range,
     batch_size: int,
     threads: int,
 ) -> Generator[Example]:
-    # Threads are enough, since FFmpeg runs outside the GIL. Grain's own read-ahead of 500 windows
-    # would hold gigabytes.
-    options = grain.ReadOptions(threads, prefetch_buffer_size=max(2 * batch_size, threads))
-    examples = positions.map(read).to_iter_dataset(options, allow_nones=True)
-    with contextlib.closing(iter(examples.batch(batch_size, batch_fn=_stack))) as batches:
-        yield from batches
+    def read_batch(step: int) -> Example:
+        return _stack([read(step * batch_size + slot) for slot in range(batch_size)])
+
+    windows.true_labels()  # Computed once here, rather than by every thread at once.
+    if not isinstance(windows.clips, PixelClips):
+        # Such a window takes less time to read than to hand from one thread to another.
+        yield from in_background(read_batch, steps, threads=1)
+        return
+    positions = range(steps.start * batch_size, steps.stop * batch_size)
+    with contextlib.closing(in_background(read, positions, threads, 2 * batch_size)) as examples:
+        for _ in steps:
+            yield _stack(list(itertools.islice(examples, batch_size)))
 
 
 def _stack(examples: Sequence[Example | None]) -> Example:
     """Stacks examples, with zeros for those that are padding."""
     real = [example for example in examples if example is not None]
     padding = [Example(*map(np.zeros_like, real[0]))] * (len(examples) - len(real))
-    return Example(*map(np.stack, zip(*real, *padding, strict=True)))
+    return Example(*map(np.array, zip(*real, *padding, strict=True)))

@@ -10,8 +10,9 @@ class Segment(NamedTuple):
     video: str
     start: float
     stop: float
-    action: int  # `Vocabulary.unknown` for background.
+    action: int  # `Vocabulary.unknown` for background, and `NO_LABEL` in a test set.
     origin: str  # "file:line", for messages.
+    id: str = ""  # The benchmark's own name for the row.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +22,8 @@ class Vocabulary:
     actions: tuple[str, ...]
     verbs: tuple[str, ...] = ()
     nouns: tuple[str, ...] = ()
+    verb_ids: tuple[int, ...] = ()  # EK100's, by which a submission names an action.
+    noun_ids: tuple[int, ...] = ()
 
     @property
     def unknown(self) -> int:
@@ -28,13 +31,19 @@ class Vocabulary:
         return len(self.actions)
 
 
+Subsets = dict[str, dict[str, set[str]]]
+"""The ids of rows that are also scored on their own, as in `subsets["tail"]["verb"]`."""
+
+PARTS = ("action", "verb", "noun")
+UNSPLIT = ""
+
+
 @dataclasses.dataclass(frozen=True)
 class Annotations:
     vocabulary: Vocabulary
     splits: dict[str, list[Segment]]  # All under `UNSPLIT` where the files name no splits.
     problems: list[str]  # Rows that could not be read.
+    folds: tuple[int, ...] = ()  # All that the files define.
+    subsets: Subsets = dataclasses.field(default_factory=dict)
     covers_videos: bool = False  # Whether labels run to each video's end, as frame-wise ones do.
-    has_folds: bool = False
-
-
-UNSPLIT = ""
+    shares_videos: bool = False  # Whether the benchmark splits by clip, as EGTEA does.

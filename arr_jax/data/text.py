@@ -22,3 +22,7 @@ def read_text(path: Path) -> str:
 def clean_name(name: str) -> str:
     """One spelling for names that look alike: single spaces, composed accents, nothing unseen."""
     return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
+
+
+def read_lines(path: Path) -> list[str]:
+    return [clean_name(line) for line in read_text(path).rstrip().splitlines()]

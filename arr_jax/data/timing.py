@@ -23,6 +23,18 @@ def frames_shown(
     return np.searchsorted(frame_times, times + TOLERANCE, side="right") - 1
 
 
+def frames_shown_at_rate(
+    fps: float, count: int, times: Float[np.ndarray, "*x"]
+) -> Int[np.ndarray, "*x"]:
+    """`frames_shown`, for `count` frames of which frame i is shown at i / `fps`."""
+    return np.minimum(np.floor((times + TOLERANCE) * fps).astype(int), count - 1)
+
+
+def grid(duration: float, interval: float) -> Float[np.ndarray, " x"]:
+    """The multiples of `interval`, from 0 to `duration`."""
+    return np.arange(int((duration + TOLERANCE) / interval) + 1) * interval
+
+
 @dataclasses.dataclass(frozen=True)
 class Sampling:
     """Where the clips of a target's window lie (section 3.1)."""
@@ -32,10 +44,11 @@ class Sampling:
     anticipation_time: float  # τa
     clip_seconds: float  # δ
 
-    def clip_ends(self, target_start: float) -> Float[np.ndarray, " t"]:
+    def clip_ends(self, target_start: Float[np.ndarray, "*x"] | float) -> Float[np.ndarray, "*x t"]:
         """e_t = s − τa − (T − t)·δ."""
         steps_back = np.arange(self.num_clips)[::-1]
-        return target_start - self.anticipation_time - steps_back * self.clip_seconds
+        starts = np.asarray(target_start)[..., None]
+        return starts - self.anticipation_time - steps_back * self.clip_seconds
 
     def frame_times(self, ends: Float[np.ndarray, " t"]) -> Float[np.ndarray, "t n"]:
         """n times δ/n apart, the last at e_t. Those before the video repeat its first frame."""
@@ -73,19 +86,7 @@ class Timeline:
         hidden = _inside(ends, self._held_out).any(axis=1) | ~is_observed(ends)
         return np.where(hidden, NO_LABEL, labels)
 
-    def filled_labels(
-        self, ends: Float[np.ndarray, " t"], unlabeled: str, rng: np.random.Generator
-    ) -> Int[np.ndarray, " t"]:
-        """`labels`, with the gaps filled in one of Table 1's three ways."""
-        labels = self.labels(ends)
-        gaps = labels == self._unknown
-        if unlabeled == "random":
-            return np.where(gaps, rng.integers(self._unknown, size=len(ends)), labels)
-        if unlabeled == "previous":
-            return np.where(gaps, self._previous_actions(ends), labels)
-        return labels
-
-    def _previous_actions(self, ends: Float[np.ndarray, " t"]) -> Int[np.ndarray, " t"]:
+    def previous_actions(self, ends: Float[np.ndarray, " t"]) -> Int[np.ndarray, " t"]:
         """The last action to have stopped by each time, or *unknown* before the first."""
         order = np.argsort(-self._spans[:, 1], kind="stable")
         stopped = self._spans[order, 1] <= ends[:, None] + TOLERANCE
@@ -99,9 +100,23 @@ class Timeline:
         return np.append(actions, [self._unknown])[or_unknown.argmax(axis=1)]
 
 
+def fill_gaps(
+    labels: Int[np.ndarray, " t"],
+    previous: Int[np.ndarray, " t"],
+    unknown: int,
+    unlabeled: str,
+    rng: np.random.Generator,
+) -> Int[np.ndarray, " t"]:
+    """Labels unannotated clips in one of Table 1's three ways."""
+    if unlabeled == "unknown":
+        return labels
+    fill = previous if unlabeled == "previous" else rng.integers(unknown, size=len(labels))
+    return np.where(labels == unknown, fill, labels)
+
+
 def next_labels(labels: Int[np.ndarray, " t"], target: int) -> Int[np.ndarray, " t"]:
     """Position t predicts label t + 1, and the last position predicts the target."""
-    return np.append(labels[1:], [target])
+    return np.concatenate([labels[1:], [target]])
 
 
 def _spans(segments: Sequence[Segment]) -> Float[np.ndarray, "s 2"]:

@@ -1,24 +1,27 @@
 """The window of labelled clips that leads up to each target (section 3.1)."""
 
 import collections
+import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from einops import rearrange, repeat
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 
 from arr_jax.data import timing
-from arr_jax.data.crops import Crops
+from arr_jax.data.clips import Clips
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Segment
-from arr_jax.example import Example
+from arr_jax.example import NO_LABEL, Example
+
+_WINDOWS_AT_ONCE = 64  # Labelling compares each of their clips with each of the video's segments.
 
 
 class Windows:
     """One window for each target among `segments`.
 
-    Training windows take labels from `segments` alone. Evaluation windows take them from all rows.
+    Training windows take labels from `segments` alone. Evaluation windows take them from all rows,
+    and keep gaps as *unknown* except in what a label encoder is given.
     """
 
     def __init__(
@@ -26,59 +29,80 @@ class Windows:
         dataset: Dataset,
         segments: Sequence[Segment],
         sampling: timing.Sampling,
-        crops: Crops,
+        clips: Clips,
         unlabeled: str,
         *,
         training: bool,
     ) -> None:
-        self.targets = dataset.targets(segments)
-        self._videos = dataset.videos
-        self._sampling, self._crops, self._unlabeled = sampling, crops, unlabeled
-        self._training = training
-
-        everything = set(itertools.chain(*dataset.splits.values()))
-        known = set(segments) if training else everything
-        held_out = _by_video(dataset.targets(everything - known))
-        self._timelines = {
-            video: timing.Timeline(rows, dataset.vocabulary.unknown, held_out[video])
-            for video, rows in _by_video(known).items()
-        }
+        self.targets, self.clips = dataset.targets(segments), clips
+        self._dataset, self._segments = dataset, segments
+        self._unlabeled, self._training = unlabeled, training
+        self._ends = sampling.clip_ends(np.array([target.start for target in self.targets]))
 
     def __len__(self) -> int:
         return len(self.targets)
 
+    def problems(self) -> list[str]:
+        """Why some windows cannot be read."""
+        return [
+            problem
+            for video, ends in self._ends_by_video()
+            for problem in self.clips.problems(video, ends[timing.is_observed(ends)])
+        ]
+
     def true_labels(self) -> Int[np.ndarray, "targets t"]:
         """Every window's labels, with gaps as *unknown* whatever training fills them with."""
-        return np.array(
-            [
-                self._timelines[s.video].labels(self._sampling.clip_ends(s.start))
-                for s in self.targets
-            ]
-        )
+        return self._labels[0]
 
     def example(self, index: int, rng: np.random.Generator) -> Example:
-        """Reads a target's window: once under a random crop, or once for each evaluation crop."""
-        target = self.targets[index]
-        ends = self._sampling.clip_ends(target.start)
-        observed = timing.is_observed(ends)
-        labels = self._timelines[target.video].filled_labels(ends, self._unlabeled, rng)
+        """Reads a target's window: once for training, or once for each evaluation crop."""
+        target, observed = self.targets[index], self._observed[index]
+        true, previous = (labels[index] for labels in self._labels)
+        unknown = self._dataset.vocabulary.unknown
+        filled = timing.fill_gaps(true, previous, unknown, self._unlabeled, rng)
+        labels = filled if self._training else true
 
-        times = self._sampling.frame_times(ends[observed])
-        frames = self._videos[target.video].read(times.ravel(), self._crops.short_side)
-        crops = self._crops.random(frames, rng) if self._training else self._crops.spread(frames)
-        m, t, n = len(crops), len(ends), self._sampling.frames_per_clip
-        clips = np.zeros((m, t, n, *crops[0].shape[1:]), np.uint8)
-        for window, crop in zip(clips, crops, strict=True):
-            window[observed] = crop.reshape(-1, *window.shape[1:])
-
+        views = self.clips.read(target.video, self._ends[index, observed], filled[observed], rng)
+        m, t = len(views), len(observed)
+        clips = np.zeros((m, t, *views[0].shape[1:]), views[0].dtype)
+        for window, view in zip(clips, views, strict=True):
+            window[observed] = view
         return Example(
-            clips=rearrange(clips, "m t n h w c -> (m t) n h w c"),
+            clips=clips.reshape(m * t, *clips.shape[2:]),
             windows=np.arange(m * t).reshape(m, t),
-            observed=repeat(observed, "t -> m t", m=m),
-            labels=repeat(labels, "t -> m t", m=m),
-            next_labels=repeat(timing.next_labels(labels, target.action), "t -> m t", m=m),
+            observed=np.array([observed] * m),
+            labels=np.array([labels] * m),
+            next_labels=np.array([timing.next_labels(labels, target.action)] * m),
             real=np.ones(m, bool),
         )
+
+    @functools.cached_property
+    def _observed(self) -> Bool[np.ndarray, "targets t"]:
+        return np.concatenate([self.clips.is_observed(*group) for group in self._ends_by_video()])
+
+    @functools.cached_property
+    def _labels(self) -> tuple[Int[np.ndarray, "targets t"], Int[np.ndarray, "targets t"]]:
+        """Each clip's label, and the last action to have stopped before it."""
+        everything = set(itertools.chain(*self._dataset.splits.values()))
+        visible = set(self._segments) if self._training else everything
+        known, held_out = _by_video(visible), _by_video(self._dataset.targets(everything - visible))
+        labels, previous = [], []
+        for video, ends in self._ends_by_video():
+            timeline = timing.Timeline(
+                known[video], self._dataset.vocabulary.unknown, held_out[video]
+            )
+            for start in range(0, len(ends), _WINDOWS_AT_ONCE):
+                times = ends[start : start + _WINDOWS_AT_ONCE].ravel()
+                labels.append(timeline.labels(times))
+                previous.append(timeline.previous_actions(times))
+        true, before = (np.concatenate(x).reshape(self._ends.shape) for x in (labels, previous))
+        unlabelled = np.array([target.action == NO_LABEL for target in self.targets])
+        return np.where(self._observed & ~unlabelled[:, None], true, NO_LABEL), before
+
+    def _ends_by_video(self) -> Iterator[tuple[str, Float[np.ndarray, "windows t"]]]:
+        indices = range(len(self.targets))
+        for video, group in itertools.groupby(indices, key=lambda i: self.targets[i].video):
+            yield video, self._ends[list(group)]
 
 
 def _by_video(segments: Iterable[Segment]) -> dict[str, list[Segment]]:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +10,6 @@ from einops import rearrange, reduce
 from jaxtyping import Array, Float
 from tqdm.auto import tqdm
 
-from arr_jax.data.segments import Vocabulary
 from arr_jax.devices import Layout
 from arr_jax.errors import UserError
 from arr_jax.evaluation.metrics import Tally
@@ -22,17 +21,19 @@ from arr_jax.models.params import Params, with_params
 class Scores(NamedTuple):
     """Probabilities, averaged over the crops."""
 
-    current: Float[Array, "*b t classes"]  # Of each clip, with *unknown* as the last class.
+    current: Float[Array, "*b t classes"] | None  # Of each clip, with *unknown* as the last class.
     next: Float[Array, "*b actions"]  # Of the target, which is never *unknown*.
 
 
 def score_example(model: ARR, example: Example) -> Scores:
     """Scores an example whose windows are the crops of one target."""
     logits = model(example)
-    return Scores(
-        current=reduce(jax.nn.softmax(logits.current), "m t a -> t a", "mean"),
-        next=reduce(jax.nn.softmax(logits.next[:, -1, :-1]), "m a -> a", "mean"),
-    )
+
+    def averaged(logits: Float[Array, "m ..."]) -> Float[Array, "..."]:
+        return reduce(jax.nn.softmax(logits), "m ... -> ...", "mean")
+
+    current = None if logits.current is None else averaged(logits.current)
+    return Scores(current, next=averaged(logits.next[:, -1, :-1]))
 
 
 def make_scorer(model: ARR, params: Params, layout: Layout) -> Callable[[Example], Scores]:
@@ -45,32 +46,27 @@ def make_scorer(model: ARR, params: Params, layout: Layout) -> Callable[[Example
 
     def scorer(batch: Example) -> Scores:
         scores = jax.device_get(score(params, layout.place(batch)))
-        return Scores(*(rearrange(x, "i b ... -> (i b) ...")[: len(batch.real)] for x in scores))
+        return jax.tree.map(
+            lambda x: rearrange(x, "i b ... -> (i b) ...")[: len(batch.real)], scores
+        )
 
     return scorer
 
 
 def evaluate(
-    scorer: Callable[[Example], Scores],
-    batches: Iterable[Example],
-    vocabulary: Vocabulary,
-    total: int,
-) -> dict[str, Any]:
-    """The model's figures in `results.json`. The progress bar expects `total` targets."""
-    parts = {"verb": vocabulary.verbs, "noun": vocabulary.nouns}
-    anticipation = {"action": Tally()} | {p: Tally(names) for p, names in parts.items() if names}
-    recognition, count = Tally(), 0
+    scorer: Callable[[Example], Scores], batches: Iterable[Example], total: int
+) -> tuple[Float[np.ndarray, "targets actions"], dict[str, float] | None]:
+    """The probabilities of the `total` targets, and the figures of recognition."""
+    upcoming, recognition = [], Tally()
     with tqdm(desc="evaluate", total=total, unit="target", mininterval=1) as bar:
         for batch in batches:
-            current, upcoming = map(np.asarray, scorer(batch))
+            scores = scorer(batch)
             real, labels = batch.real[:, 0], batch.labels[:, 0]
-            if not (np.isfinite(current).all() and np.isfinite(upcoming).all()):
+            if not all(np.isfinite(x).all() for x in jax.tree.leaves(scores)):
                 raise UserError("the model's scores are not finite. Its training has diverged.")
-            for tally in anticipation.values():
-                tally.add(upcoming[real], batch.next_labels[real, 0, -1])
-            clips = real[:, None] & (labels != NO_LABEL)
-            recognition.add(current[clips], labels[clips])
-            count += int(real.sum())
+            upcoming.append(np.asarray(scores.next)[real])
+            if scores.current is not None:
+                clips = real[:, None] & (labels != NO_LABEL)
+                recognition.add(np.asarray(scores.current)[clips], labels[clips])
             bar.update(int(real.sum()))
-    tallies = anticipation | {"recognition": recognition}
-    return {"targets": count} | {name: tally.figures() for name, tally in tallies.items()}
+    return np.concatenate(upcoming), recognition.figures()

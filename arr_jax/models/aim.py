@@ -23,6 +23,7 @@ from arr_jax.models.layers import (
     linear,
     split_key,
 )
+from arr_jax.models.params import Params
 
 CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 CLIP_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
@@ -45,6 +46,16 @@ class AIMConfig:
 def is_adaptation(name: str) -> bool:
     """Whether AIM trains this weight. The others are CLIP's, and stay frozen."""
     return "_adapter." in name or name.startswith(("temporal_embedding", "final_norm."))
+
+
+def effective_params(params: Params) -> Params:
+    """Leaves out the random half of adapters whose output is still zero, as it has no effect."""
+
+    def matters(name: str) -> bool:
+        adapter, is_hidden, _ = name.partition("_adapter.hidden.")
+        return not is_hidden or bool(np.any(params[f"{adapter}_adapter.out.kernel"]))
+
+    return {name: value for name, value in params.items() if matters(name)}
 
 
 def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:

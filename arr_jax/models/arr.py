@@ -14,18 +14,31 @@ from arr_jax.example import Example
 from arr_jax.models.aim import AIM, AIMConfig
 from arr_jax.models.decoder import CausalDecoder, DecoderConfig
 from arr_jax.models.layers import linear, split_key
+from arr_jax.models.vectors import (
+    LabelEmbedding,
+    LabelEmbeddingConfig,
+    StoredFeatures,
+    StoredFeaturesConfig,
+)
+
+EncoderConfig = AIMConfig | StoredFeaturesConfig | LabelEmbeddingConfig
+_ENCODERS = {
+    AIMConfig: AIM,
+    StoredFeaturesConfig: StoredFeatures,
+    LabelEmbeddingConfig: LabelEmbedding,
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class ARRConfig:
-    encoder: AIMConfig
+    encoder: EncoderConfig
     decoder: DecoderConfig
     num_actions: int
     dtype: str
 
 
 class Logits(NamedTuple):
-    current: Float[Array, "m t a"]  # r̂_t, before the softmax.
+    current: Float[Array, "m t a"] | None  # r̂_t, before the softmax. Labels need no recognising.
     next: Float[Array, "m t a"]  # ŷ_t, before the softmax.
 
 
@@ -34,12 +47,16 @@ class ARR(nnx.Module):
         self.config = config
         dtype, classes = jnp.dtype(config.dtype), config.num_actions + 1
         encoded, decoded = config.encoder.width, config.decoder.width
-        self.encoder = AIM(config.encoder, dtype=dtype, rngs=rngs)
+        self.encoder = _ENCODERS[type(config.encoder)](config.encoder, dtype=dtype, rngs=rngs)
         self.projection = (
             None if encoded == decoded else linear(encoded, decoded, dtype=dtype, rngs=rngs)
         )
         self.decoder = CausalDecoder(config.decoder, dtype=dtype, rngs=rngs)
-        self.recognition_head = linear(encoded, classes, dtype=jnp.float32, rngs=rngs)
+        self.recognition_head = (
+            None
+            if isinstance(self.encoder, LabelEmbedding)
+            else linear(encoded, classes, dtype=jnp.float32, rngs=rngs)
+        )
         self.next_action_head = linear(decoded, classes, dtype=jnp.float32, rngs=rngs)
 
     def __call__(self, example: Example, key: PRNGKeyArray | None = None) -> Logits:
@@ -56,6 +73,6 @@ class ARR(nnx.Module):
     ) -> Logits:
         inputs = features if self.projection is None else self.projection(features)
         return Logits(
-            current=self.recognition_head(features),
+            current=self.recognition_head(features) if self.recognition_head else None,
             next=self.next_action_head(self.decoder(inputs, observed, key)),
         )

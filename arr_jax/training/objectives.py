@@ -27,10 +27,10 @@ def joint_loss(model: ARR, example: Example, key: PRNGKeyArray) -> Losses:
     """Equations 1 to 3."""
     logits = model(example, key)
     counted = example.observed & example.real[:, None]
-    recognition = _cross_entropy(logits.current, example.labels, counted)  # Equation 1.
-    prediction = _cross_entropy(logits.next, example.next_labels, counted)  # Equation 2.
-    total = recognition + prediction  # Equation 3.
-    sums = {"loss": total, "recognition_loss": recognition, "prediction_loss": prediction}
+    sums = {"prediction_loss": _cross_entropy(logits.next, example.next_labels, counted)}  # Eq. 2.
+    if logits.current is not None:
+        sums["recognition_loss"] = _cross_entropy(logits.current, example.labels, counted)  # Eq. 1.
+    sums["loss"] = sums["prediction_loss"] + sums.get("recognition_loss", 0)  # Eq. 3.
     return Losses(sums, jnp.sum(example.real))
 
 

@@ -3,17 +3,15 @@
 import itertools
 from pathlib import Path, PureWindowsPath
 
+from arr_jax.data.readers.layout import list_folds, require_layout
 from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Vocabulary
-from arr_jax.data.text import clean_name, read_text
+from arr_jax.data.text import read_lines
 from arr_jax.errors import UserError
 
 
 def read_framewise(folder: Path, fold: int, fps: float | None, background: str) -> Annotations:
-    if not (folder / "groundTruth").is_dir():
-        raise UserError(
-            f"{folder} has no groundTruth folder. Set data.annotations to the folder that holds "
-            "groundTruth/, mapping.txt and splits/."
-        )
+    require_layout(folder, "framewise")
+    folds = list_folds(folder / "splits", "test.split{}.bundle", fold)
     if fps is None:
         raise UserError("frame-wise labels need their rate. Set data.fps to the labels a second.")
     names = _read_mapping(folder / "mapping.txt")
@@ -26,19 +24,13 @@ def read_framewise(folder: Path, fold: int, fps: float | None, background: str) 
         split: [segment for file in files for segment in _read_runs(file, classes, fps, problems)]
         for split, files in _label_files(folder, fold).items()
     }
-    return Annotations(
-        vocabulary, splits, problems, covers_videos=True, has_folds=UNSPLIT not in splits
-    )
-
-
-def _lines(path: Path) -> list[str]:
-    return [clean_name(line) for line in read_text(path).rstrip().splitlines()]
+    return Annotations(vocabulary, splits, problems, folds, covers_videos=True)
 
 
 def _read_mapping(path: Path) -> list[str]:
     """The class names, in the order of their ids."""
     ids: dict[str, int] = {}
-    for number, line in enumerate(_lines(path), start=1):
+    for number, line in enumerate(read_lines(path), start=1):
         if not line or line.startswith("#"):
             continue
         class_id, _, name = line.partition(" ")
@@ -55,9 +47,7 @@ def _label_files(folder: Path, fold: int) -> dict[str, list[Path]]:
 
     def listed(side: str) -> list[Path]:
         bundle = bundles / f"{side}.split{fold}.bundle"
-        if not bundle.exists():
-            raise UserError(f"there is no {bundle}. Set data.fold to a fold that the dataset has.")
-        lines = [line for line in _lines(bundle) if line and not line.startswith("#")]
+        lines = [line for line in read_lines(bundle) if line and not line.startswith("#")]
         videos = {PureWindowsPath(line).name.removesuffix(".txt") for line in lines}
         return [labels / f"{video}.txt" for video in sorted(videos)]
 
@@ -69,7 +59,7 @@ def _read_runs(
 ) -> list[Segment]:
     """One segment for each run of equal labels. Adds what it cannot read to `problems`."""
     try:
-        labels = _lines(path)
+        labels = read_lines(path)
     except UserError as error:
         problems.append(str(error))
         return []

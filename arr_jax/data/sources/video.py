@@ -24,6 +24,7 @@ from jaxtyping import UInt8
 from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
+from arr_jax.data.sources.media import file_fingerprint
 from arr_jax.errors import UserError
 
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
@@ -61,6 +62,7 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._fingerprint = file_fingerprint(path)
         with self._open() as (container, stream):
             stamps, keyframes = self._list_timestamps(_packets(container, stream))
             tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or 0)
@@ -80,6 +82,9 @@ class Video:
         self._transposed, self._row_step, self._column_step = _orientation(first)
         self.times = (self._stamps - first.pts) * tick
         self.duration = float(self.times[-1]) + (1 / rate if rate else 0)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
 
     def frame_shape(self, short_side: int | None = None) -> tuple[int, int]:
         """The height and width of what `read` returns."""

@@ -1,0 +1,1 @@
+"""Annotation readers. Each turns one format into `Annotations`."""

@@ -1,0 +1,60 @@
+"""Reads a user's own table: `video, start, stop, action`, and optionally `verb, noun, split`."""
+
+from pathlib import Path
+
+from arr_jax.data.readers.rows import Row, parse_rows, read_rows, span_reader
+from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Vocabulary
+from arr_jax.errors import UserError
+
+
+def read_table(path: Path, background: str) -> Annotations:
+    if path.is_dir():
+        raise UserError(
+            f"data.annotations is the folder {path}, but a table is a file. "
+            "Give the file, or set data.format to the folder's format."
+        )
+    problems: list[str] = []
+    table = read_rows(
+        path, ("video", "start", "stop", "action"), problems, optional=("verb", "noun", "split")
+    )
+    vocabulary = _vocabulary(table.rows, background, problems)
+    classes = {action: i for i, action in enumerate(vocabulary.actions)}
+    span = span_reader(table, "start", "stop")
+
+    def parse(origin: str, row: Row) -> tuple[str, Segment]:
+        action = classes.get(row["action"], vocabulary.unknown)
+        segment = Segment(row["video"], *span(row), action, origin)
+        split = row.get("split", UNSPLIT).lower()
+        if "split" in row and split not in ("train", "val"):
+            raise ValueError(f"the split is {row['split']!r}, but must be train or val")
+        return split, segment
+
+    splits: dict[str, list[Segment]] = {}
+    for split, segment in parse_rows(table.rows, parse, problems):
+        splits.setdefault(split, []).append(segment)
+    return Annotations(vocabulary, splits, problems)
+
+
+def _vocabulary(rows: dict[str, Row], background: str, problems: list[str]) -> Vocabulary:
+    """Sorts the actions by name. Adds to `problems` where rows disagree about one."""
+    labelled = {o: row for o, row in rows.items() if row["action"].lower() != background.lower()}
+    parts = [part for part in ("verb", "noun") if any(row.get(part) for row in labelled.values())]
+    spellings: dict[tuple[str, str], str] = {}
+    first: dict[str, str] = {}
+    for origin, row in labelled.items():
+        for column in ("action", *parts):
+            name = row[column]
+            spelling = spellings.setdefault((column, name.lower()), name)
+            earlier = first.setdefault(row["action"], origin)
+            if not name:
+                problems.append(f"{origin}: the row has no {column}, though others have.")
+            elif name != spelling:
+                problems.append(f"{origin}: the {column} {name!r} is also written {spelling!r}.")
+            elif rows[earlier][column] not in ("", name):
+                problems.append(
+                    f"{origin}: {row['action']!r} has the {column} {name!r} here, "
+                    f"but {rows[earlier][column]!r} at {earlier}."
+                )
+    actions = sorted(first)
+    names = {part: tuple(rows[first[action]][part] for action in actions) for part in parts}
+    return Vocabulary(tuple(actions), names.get("verb", ()), names.get("noun", ()))

@@ -1,0 +1,150 @@
+"""Finds the file, of any kind, that an annotation's video name stands for."""
+
+import collections
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import UInt8
+from numpy.typing import ArrayLike
+
+from arr_jax.data.text import clean_name
+from arr_jax.errors import UserError
+
+VIDEO_SUFFIXES = frozenset(
+    {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"}
+    | {".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"}
+)
+_SAMPLED_BYTES = 1 << 16
+
+
+class Pixels(Protocol):
+    """One video's frames, however they are stored."""
+
+    path: Path
+    duration: float
+
+    def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
+        """For each time, a frame that was shown at or before it, upright and in RGB."""
+
+    def fingerprint(self) -> str:
+        """A name that changes whenever the frames do."""
+
+
+class Spelling(NamedTuple):
+    """A video's name as a row gives it."""
+
+    folders: tuple[str, ...]
+    stem: str
+    suffix: str
+
+    @classmethod
+    def of(cls, name: str) -> "Spelling":
+        path = PurePosixPath(name.replace("\\", "/"))
+        folders = tuple(part for part in path.parent.parts if part not in (path.anchor, ".."))
+        if path.suffix.lower() in VIDEO_SUFFIXES:
+            return cls(folders, path.stem, path.suffix.lower())
+        return cls(folders, path.name, "")
+
+    @property
+    def path(self) -> str:
+        return "/".join([*self.folders, self.stem])
+
+
+class Media:
+    """The videos under `root`, in one form. Each path is a video's name and any suffix."""
+
+    def __init__(
+        self,
+        root: Path,
+        paths: Iterable[Path],
+        open: Callable[[Path], Any] | None,
+        kind: str,  # As in "there is no video named ...".
+    ) -> None:
+        self.root, self.open, self._kind = root, open, kind
+        self._by_stem = collections.defaultdict(list)
+        for path in paths:
+            self._by_stem[clean_name(path.stem)].append(path)
+
+    def find(self, name: str) -> Path:
+        """The one path with exactly this name. It may have folders in front and an extension."""
+        folders, stem, suffix = Spelling.of(name)
+        if self._kind != "video":
+            suffix = ""  # The frames or features of "a.mp4" are stored under "a".
+        elif (folders or suffix) and (direct := self.root / name.replace("\\", "/")).is_file():
+            return direct
+        matches = [
+            path
+            for path in self._by_stem.get(stem, [])
+            if suffix in ("", path.suffix.lower())
+            and _ends_with(tuple(map(clean_name, path.parent.parts)), folders)
+        ]
+        if not matches:
+            raise UserError(
+                f"there is no {self._kind} named {name} in {self.root}. Check data.media."
+            )
+        if len({path.resolve() for path in matches}) > 1:
+            raise UserError(
+                f"the {self._kind} {name} could be {' or '.join(map(str, matches))}. "
+                "Give its folder and extension, or move the other away."
+            )
+        return matches[0]
+
+
+def video_files(root: Path, open: Callable[[Path], Pixels]) -> Media:
+    paths = list(files(root, VIDEO_SUFFIXES))
+    if not paths:
+        raise NoMediaError(f"there are no videos in {root}. Set data.media to their folder.")
+    return Media(root, paths, open, "video")
+
+
+def names_alone(names: Iterable[str]) -> Media:
+    """For input that needs no files. A name with fewer folders stands for its fuller spelling."""
+    spellings = {Spelling.of(name)._replace(suffix="") for name in names}
+    shorter = {
+        s._replace(folders=s.folders[i + 1 :]) for s in spellings for i in range(len(s.folders))
+    }
+    paths = [Path(f"{spelling.path}.*") for spelling in sorted(spellings - shorter)]
+    return Media(Path(), paths, None, "name")
+
+
+class NoMediaError(UserError):
+    """The folder holds nothing of the kind that was asked for."""
+
+
+def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder from `root` down, once however it is linked, with its visible files' names."""
+    if not root.is_dir():
+        raise NoMediaError(f"there is no folder {root}. Check data.media.")
+    seen = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        subfolders.sort()
+        if (real := Path(folder).resolve()) in seen:
+            subfolders.clear()
+            continue
+        seen.add(real)
+        yield Path(folder), sorted(name for name in names if not name.startswith("."))
+
+
+def files(root: Path, suffixes: Iterable[str]) -> Iterator[Path]:
+    endings = tuple(suffixes)
+    for folder, names in walk(root):
+        yield from (folder / name for name in names if name.lower().endswith(endings))
+
+
+def file_fingerprint(path: Path) -> str:
+    """A hash of a file's size, modification time and two ends. Moving the file leaves it alone."""
+    status = path.stat()
+    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns}".encode())
+    with path.open("rb") as file:
+        digest.update(file.read(_SAMPLED_BYTES))
+        file.seek(max(status.st_size - _SAMPLED_BYTES, 0))
+        digest.update(file.read())
+    return digest.hexdigest()[:24]
+
+
+def _ends_with(folders: tuple[str, ...], last: tuple[str, ...]) -> bool:
+    return not last or folders[-len(last) :] == last

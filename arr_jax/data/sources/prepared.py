@@ -1,0 +1,113 @@
+"""Videos stored as small JPEGs, which are far cheaper to read at random than a video file.
+
+Each video is one ArrayRecord file of `tf.train.Example`s, and an index that is written after it.
+"""
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import grain
+import numpy as np
+from array_record.python.array_record_module import ArrayRecordWriter
+from jaxtyping import Float, UInt8
+from numpy.typing import ArrayLike
+from tensorflow_datasets.proto import tf_example_pb2
+
+from arr_jax.data import timing
+from arr_jax.data.sources import jpeg
+from arr_jax.data.sources.media import file_fingerprint
+from arr_jax.data.sources.video import Video
+from arr_jax.errors import UserError
+from arr_jax.files import replacing, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(eq=False)
+class PreparedVideo:
+    path: Path  # Of the source, for messages.
+    records: Path
+    duration: float
+    shape: tuple[int, int]
+    times: Float[np.ndarray, " frames"]  # At which the source shows each stored frame.
+
+    def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
+        assert short_side == min(self.shape)
+        indices = timing.frames_shown(self.times, np.asarray(times))
+        try:
+            with grain.sources.ArrayRecordDataSource([str(self.records)]) as records:
+                return jpeg.decode_each(indices, lambda i: _image(records[i]), self.shape)
+        except (IndexError, RuntimeError, ValueError):
+            raise UserError(
+                f"{self.records} is damaged. Delete it, and {self.path} will be prepared again."
+            ) from None
+
+    def fingerprint(self) -> str:
+        return f"{self.records.stem}-{self.records.parent.name}"
+
+
+@dataclasses.dataclass(frozen=True)
+class FrameStore:
+    """The prepared videos in a cache. Other settings, or a changed source, get other file names."""
+
+    cache: Path
+    short_side: int
+    fps: float
+    quality: int
+
+    @property
+    def folder(self) -> Path:
+        settings = f"{self.short_side}px-{self.fps:.10g}fps-q{self.quality}"
+        return self.cache / f"frames-v{FORMAT_VERSION}" / settings
+
+    def find(self, source: Path) -> PreparedVideo | None:
+        """The prepared form of a video file, if it is whole. The video is not opened."""
+        records = self._records(file_fingerprint(source))
+        try:
+            index = json.loads(records.with_suffix(".json").read_bytes())
+            if records.stat().st_size != index["bytes"]:
+                return None
+        except (FileNotFoundError, ValueError):
+            return None
+        shape = index["height"], index["width"]
+        return PreparedVideo(source, records, index["duration"], shape, np.array(index["times"]))
+
+    def times(self, video: Video) -> Float[np.ndarray, " frames"]:
+        """Which frames to store: those shown at each multiple of 1 / `fps`, each once."""
+        grid = timing.grid(video.duration, 1 / self.fps)
+        return video.times[np.unique(timing.frames_shown(video.times, grid))]
+
+    def write(self, video: Video, images: Iterable[bytes]) -> None:
+        """Stores a JPEG for each of `times(video)`. Runs that share the cache take turns."""
+        records, times = self._records(video.fingerprint()), self.times(video)
+        with replacing(records, shared=True) as partial:
+            writer = ArrayRecordWriter(str(partial), "group_size:1,uncompressed")
+            try:
+                for time, image in zip(times, images, strict=True):
+                    writer.write(_record(video.path.stem, time, image))
+                writer.close()
+            except RuntimeError as error:
+                raise UserError(f"cannot write {records}: {error}. Check data.cache.") from None
+        height, width = video.frame_shape(self.short_side)
+        index: dict[str, Any] = {"duration": video.duration, "height": height, "width": width}
+        index |= {"bytes": records.stat().st_size, "source": str(video.path)}
+        write_json(records.with_suffix(".json"), index | {"times": times.tolist()}, shared=True)
+
+    def _records(self, fingerprint: str) -> Path:
+        return self.folder / f"{fingerprint}.array_record"
+
+
+def _record(video: str, time: float, image: bytes) -> bytes:
+    example = tf_example_pb2.Example()
+    fields = example.features.feature
+    fields["video"].bytes_list.value.append(video.encode(errors="replace"))
+    fields["microseconds"].int64_list.value.append(round(time * 1e6))
+    fields["image"].bytes_list.value.append(image)
+    return example.SerializeToString()
+
+
+def _image(record: bytes) -> bytes:
+    return tf_example_pb2.Example.FromString(record).features.feature["image"].bytes_list.value[0]

@@ -1,0 +1,48 @@
+"""How far a figure would move on another sample of the same kind of data."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Shaped
+
+from arr_jax.evaluation import metrics
+
+_RESAMPLES = 2000
+
+
+class Outcomes(NamedTuple):
+    """How one fold's targets fared."""
+
+    ranks: Int[np.ndarray, " targets"]
+    labels: Int[np.ndarray, " targets"]
+    videos: Shaped[np.ndarray, " targets"]
+
+
+def headline(metric: str, folds: Sequence[Outcomes]) -> dict[str, Any]:
+    """The mean of the folds' figures, with a 95% percentile interval.
+
+    Targets keep the weights that they have in the figure. Recounting the classes would lose rare
+    ones from every resample, and so put a class mean's interval above the mean itself.
+
+    Targets of one video are alike, so whole videos are resampled. With few videos that understates
+    the spread, so targets are resampled too, and each end is the further of the two.
+    """
+    terms = [metrics.terms(metric, fold.ranks, fold.labels) for fold in folds]
+    hits, weights = (np.concatenate(column) for column in zip(*terms, strict=True))
+    videos = np.unique(np.concatenate([fold.videos for fold in folds]), return_inverse=True)[1]
+    ends = [_percentiles(hits * weights, weights, by) for by in (videos, np.arange(len(hits)))]
+    return {
+        "metric": metric,
+        "value": 100 * float(np.average(hits, weights=weights)),
+        "interval": [100 * float(np.min(ends)), 100 * float(np.max(ends))],
+    }
+
+
+def _percentiles(
+    scores: Float[np.ndarray, " x"], weights: Float[np.ndarray, " x"], groups: Int[np.ndarray, " x"]
+) -> Float[np.ndarray, " 2"]:
+    scores, weights = np.bincount(groups, scores), np.bincount(groups, weights)
+    rng = np.random.default_rng(0)
+    draws = (rng.integers(len(scores), size=len(scores)) for _ in range(_RESAMPLES))
+    return np.percentile([scores[draw].sum() / weights[draw].sum() for draw in draws], [2.5, 97.5])

@@ -1,0 +1,67 @@
+"""Each target's scores, and the figures that follow from them."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from arr_jax.data.segments import Segment, Subsets, Vocabulary
+from arr_jax.evaluation import metrics
+from arr_jax.evaluation.bootstrap import Outcomes
+from arr_jax.example import NO_LABEL
+from arr_jax.files import replacing
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    vocabulary: Vocabulary
+    targets: list[Segment]
+    probabilities: Float[np.ndarray, "targets actions"]
+
+    @property
+    def labels(self) -> Int[np.ndarray, " targets"]:
+        return np.array([target.action for target in self.targets])
+
+    @property
+    def is_labelled(self) -> bool:
+        return NO_LABEL not in self.labels
+
+    def outcomes(self) -> Outcomes:
+        videos = np.array([target.video for target in self.targets])
+        return Outcomes(*self._ranked(), videos)
+
+    def figures(self, subsets: Subsets) -> dict[str, Any]:
+        """The figures of actions, verbs and nouns; then the same for each subset that has rows."""
+        parts = {"verb": self.vocabulary.verbs, "noun": self.vocabulary.nouns}
+        ranked = {"action": self._ranked()}
+        ranked |= {part: self._ranked(names) for part, names in parts.items() if names}
+        results: dict[str, Any] = {part: metrics.figures(*pair) for part, pair in ranked.items()}
+        for subset, ids in subsets.items():
+            for part, (ranks, labels) in ranked.items():
+                if any(rows := [target.id in ids[part] for target in self.targets]):
+                    results.setdefault(subset, {})[part] = metrics.figures(
+                        ranks[rows], labels[rows]
+                    )
+        return results
+
+    def save(self, path: Path) -> None:
+        """Writes plain arrays, which `numpy.load` opens without pickle."""
+        fields = ("id", "video", "start", "stop", "action")
+        arrays: dict[str, Any] = {f: [getattr(t, f) for t in self.targets] for f in fields}
+        arrays |= {"probabilities": self.probabilities, "action_names": self.vocabulary.actions}
+        with replacing(path) as partial, partial.open("wb") as file:
+            np.savez(file, format_version=FORMAT_VERSION, **arrays)
+
+    def _ranked(
+        self, names: tuple[str, ...] = ()
+    ) -> tuple[Int[np.ndarray, " targets"], Int[np.ndarray, " targets"]]:
+        """The rank and the class of each target's action or, given their `names`, of its part."""
+        scores, labels = self.probabilities, self.labels
+        if names:
+            parts = np.unique(names, return_inverse=True)[1]
+            scores, labels = metrics.marginalise(scores, parts, parts.max() + 1), parts[labels]
+        return metrics.ranks(scores, labels), labels

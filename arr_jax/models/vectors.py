@@ -1,0 +1,46 @@
+"""Encoders for inputs that are not pixels. Like AIM, each turns a clip into one vector."""
+
+import dataclasses
+
+import jax.numpy as jnp
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from arr_jax.example import NO_LABEL
+from arr_jax.models.layers import embedding, init_std
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredFeaturesConfig:
+    width: int
+
+
+class StoredFeatures(nnx.Module):
+    """Stands in for an encoder that has already run."""
+
+    def __init__(self, config: StoredFeaturesConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.config = config
+
+    def __call__(
+        self, features: Float[Array, "k d"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        return features
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelEmbeddingConfig:
+    width: int
+    classes: int
+
+
+class LabelEmbedding(nnx.Module):
+    """Table 1: a clip is its true label. One whose label is held out is all zeros."""
+
+    def __init__(self, config: LabelEmbeddingConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.table = embedding(config.classes, config.width, std=init_std(config.width), rngs=rngs)
+
+    def __call__(
+        self, labels: Int[Array, " k"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        return jnp.where(labels[:, None] == NO_LABEL, 0, self.table[labels])

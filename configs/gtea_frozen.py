@@ -1,0 +1,20 @@
+"""GTEA with CLIP frozen, so that each clip is encoded once and only a small decoder trains.
+
+    arr --config=gtea_frozen --all-folds --config.data.annotations=GTEA
+
+docs/results.md has the scores to expect.
+"""
+
+from ml_collections import ConfigDict
+
+import arr_jax
+
+
+def get_config() -> ConfigDict:
+    config = arr_jax.load_config("gtea")
+    config.data.eval_crops = 1  # The centre, which is all that training sees.
+    config.model.encoder.trains = "none"
+    config.model.decoder.update(width=128, depth=2, heads=4, max_positions=16)
+    config.train.update(epochs=30, batch_size=8, learning_rate=1e-3, warmup=0.1)
+    config.train.update(log_every=10, checkpoint_every=1000)
+    return config

@@ -1,0 +1,115 @@
+"""`extract`, and training on a frozen encoder's cached features."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import arr_jax
+from arr_jax import UserError, build, loading, weights
+from arr_jax.data import demo
+from arr_jax.data.sources.features import MANIFEST
+from arr_jax.extraction import Extractor
+from arr_jax.main import main
+from arr_jax.models.params import with_params
+from arr_jax.workdir import Workdir
+from tests.helpers import call, tiny_config, write_files
+
+FROZEN = {"model.encoder.trains": "none", "data.eval_crops": 1}
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The videos that have been encoded."""
+    names, encode = [], Extractor._encode
+    monkeypatch.setattr(Extractor, "_encode", lambda s, v: names.extend(v) or encode(s, v))
+    return names
+
+
+def test_a_runs_features_are_what_its_encoder_gives_for_the_centre_crop(trained, cache, tmp_path):
+    changes = {"data.feature_interval": 0.375}
+    arr_jax.extract(trained, tmp_path, changes)
+    pixels = tiny_config(cache, {"data.eval_crops": 1})
+    stored = tiny_config(cache, {"data.input": "features", "data.media": tmp_path})
+    data = loading.dataset(pixels)
+    moved, frozen = weights.stored_weights(Workdir(trained), build.layout(pixels).replicated)
+    encoder = with_params(build.model(pixels, data.vocabulary), moved | frozen).encoder
+
+    clips = build.evaluation_windows(stored, loading.dataset(stored)).clips
+    (read,) = clips.read("demo_001", np.array([0, 0.375, 0.74, 30.1]), None, None)
+
+    earlier = np.array([0, 0.375, 0.375, 30])
+    (centre,) = build.evaluation_windows(pixels, data).clips.pixels("demo_001", earlier)
+    np.testing.assert_allclose(read, call(encoder, centre), atol=1e-5)
+
+
+def test_a_frozen_encoder_runs_once_for_any_number_of_runs(tmp_path, encoded):
+    config = tiny_config(tmp_path / "cache", FROZEN)
+    arr_jax.train(config, tmp_path / "first")
+    assert encoded == ["demo_000", "demo_002"]
+
+    config.train.learning_rate /= 2
+    arr_jax.train(config, tmp_path / "second")
+    arr_jax.extract(config, tmp_path / "features")
+    assert encoded == ["demo_000", "demo_002", "demo_001"]
+
+    config.data.update(input="features", media=str(tmp_path / "features"))
+    results = arr_jax.train(config, tmp_path / "third")
+    assert results["started_from"]["encoder"] == "stored features of random"
+    assert results["trained_on_split"] is False
+
+
+def test_features_are_keyed_by_what_changes_them(config):
+    data = loading.dataset(config)
+
+    def key(changes=(), edit=lambda params: {}):
+        changed = tiny_config(changes=changes)
+        start = weights.Start(params | edit(params), {"encoder": ""}, [])
+        return Extractor.of(changed, build.model(changed, data.vocabulary), start).manifest.key
+
+    params = weights.starting_weights(config, build.model(config, data.vocabulary), data).params
+    hidden, out = (f"encoder.blocks.0.mlp_adapter.{layer}.kernel" for layer in ("hidden", "out"))
+    assert key() == key({"data.num_clips": 2}) == key(edit=lambda p: {hidden: p[hidden] + 1})
+
+    settings = {"data.clip_seconds": 2, "data.feature_interval": 1, "data.short_side": 40}
+    settings |= {"data.frames_per_clip": 1, "model.dtype": "bfloat16", "model.encoder.heads": 4}
+    keys = [key(), *(key({name: value}) for name, value in settings.items())]
+    keys += [key(edit=lambda p: {out: p[out] + 1})]
+    keys += [key(edit=lambda p: {out: p[out] + 1, hidden: p[hidden] + 1})]
+    assert len(set(keys)) == len(keys)
+
+
+def test_features_keep_their_tables_spelling_and_remember_what_their_encoder_saw(
+    trained, cache, tmp_path
+):
+    for folder, source in {"x": "demo_000", "y": "demo_001", "z": "demo_002"}.items():
+        (tmp_path / "media" / folder).mkdir(parents=True)
+        name = "demo_002" if folder == "z" else "v"
+        shutil.copy(
+            demo.render(cache, 3).with_stem(source).with_suffix(".mp4"),
+            tmp_path / "media" / folder / f"{name}.mp4",
+        )
+    rows = "x/v.mp4,3,4,a,train\ny/v,3,4,b,train\nz/demo_002.mp4,3,4,a,val"
+    table = write_files(tmp_path, {"t.csv": f"video,start,stop,action,split\n{rows}"}) / "t.csv"
+    flags = [f"--config.data.annotations={table}", f"--output={tmp_path / 'out'}"]
+
+    assert main(["extract", f"--workdir={trained}", *flags]) == 0
+
+    changes = {"data.annotations": table, "data.input": "features", "data.media": tmp_path / "out"}
+    assert arr_jax.train(tiny_config(cache, changes), tmp_path / "run")["trained_on_split"] is True
+
+    manifest = json.loads((tmp_path / "out" / MANIFEST).read_text())
+    (tmp_path / "out" / MANIFEST).write_text(json.dumps(manifest | {"key": "another"}))
+    with pytest.raises(UserError, match="features' encoder have changed"):
+        arr_jax.evaluate(tmp_path / "run")
+    (tmp_path / "out" / MANIFEST).write_text(json.dumps(manifest | {"format_version": 2}))
+    with pytest.raises(UserError, match="Upgrade arr_jax"):
+        arr_jax.evaluate(tmp_path / "run")
+
+
+def test_other_features_are_not_overwritten(config, tmp_path):
+    (tmp_path / "demo_000.npy").write_text("mine")
+    with pytest.raises(UserError, match="already holds other features"):
+        arr_jax.extract(config, tmp_path)
+    assert (tmp_path / "demo_000.npy").read_text() == "mine"
