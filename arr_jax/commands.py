@@ -72,9 +72,10 @@ def train_folds(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
         run = Workdir(root / f"fold{fold}")
         results[str(fold)], predictions = _train(with_values(config, {"data.fold": fold}), run)
         outcomes.append(predictions.outcomes())
-    overall = {"headline": bootstrap.headline(config.evaluation.headline, outcomes)}
-    write_json(root / "folds.json", overall | {"folds": results}, shared=True)
-    return overall | {"folds": results}
+    headline = bootstrap.headline(config.evaluation.headline, outcomes)
+    overall = {"headline": headline, "folds": results}
+    write_json(root / "folds.json", overall)
+    return overall
 
 
 def evaluate(

@@ -33,7 +33,9 @@ INCIDENTAL_KEYS = frozenset(
 )
 """Where the data lies, and how work is done and reported. None changes what a run learns."""
 
-EVALUATION_KEYS = frozenset({"data.eval_split", "data.eval_crops", "model.dtype"})
+EVALUATION_KEYS = frozenset(
+    {"data.eval_split", "data.eval_crops", "model.dtype", "prepare.enabled"}
+)
 """What may also change when a trained run is scored again."""
 
 

@@ -84,18 +84,15 @@ class Extractor:
         places = {name: output / f"{data.spellings[name].path}.npy" for name in data.videos}
         if len(set(places.values())) < len(places):
             raise UserError("two videos differ only in their extension. Rename one of them.")
-        self._require_free(output)
-        features = self.features(loading.prepared(self.config, data).videos)
-        write_json(output / MANIFEST, dataclasses.asdict(self.manifest), shared=True)
-        for name, place in places.items():
-            with replacing(place) as partial:
-                shutil.copyfile(features[name].path, partial)
-
-    def _require_free(self, output: Path) -> None:
         output.mkdir(parents=True, exist_ok=True)
         theirs = find_manifest(output)
         if (theirs is None or theirs.key != self.manifest.key) and any(files(output, [".npy"])):
             raise UserError(f"{output} already holds other features. Choose another --output.")
+        features = self.features(loading.prepared(self.config, data).videos)
+        write_json(output / MANIFEST, dataclasses.asdict(self.manifest))
+        for name, place in places.items():
+            with replacing(place) as partial:
+                shutil.copyfile(features[name].path, partial)
 
     def _encode(
         self, videos: Mapping[str, Pixels]
@@ -108,7 +105,7 @@ class Extractor:
         pieces = [(n, ends[i : i + k]) for n, ends in grids.items() for i in range(0, len(ends), k)]
 
         def read(piece: Piece) -> UInt8[np.ndarray, "k n h w c"]:
-            (centre,) = clips.pixels(piece[0], np.resize(piece[1], k))
+            (centre,) = clips.pixels(piece[0], np.resize(piece[1], k))  # Repeats pad it.
             return centre
 
         @jax.jit
@@ -116,23 +113,14 @@ class Extractor:
             within = {name.removeprefix("encoder."): x for name, x in params.items()}
             return jax.vmap(with_params(self.model.encoder, within))(pixels[0])
 
-        params, size = (
-            weights.place_frozen(self.params, self.model, layout),
-            layout.micro_batch_size,
-        )
-        with (
-            tqdm(
-                desc="extract", total=sum(map(len, grids.values())), unit="clip", mininterval=1
-            ) as bar,
-            contextlib.closing(
-                in_background(read, pieces, build.threads(config), 2 * size)
-            ) as pixels,
-        ):
+        params = weights.place_frozen(self.params, self.model, layout)
+        size, total = layout.micro_batch_size, sum(map(len, grids.values()))
+        pixels = in_background(read, pieces, build.threads(config), ahead=2 * size)
+        bar = tqdm(desc="extract", total=total, unit="clip", mininterval=1)
+        with contextlib.closing(pixels), bar:
             for start in range(0, len(pieces), size):
-                batch = np.array(list(itertools.islice(pixels, size)))
-                encoded = np.asarray(encode(params, layout.place(batch)), np.float32)
-                for (name, ends), values in zip(
-                    pieces[start : start + size], encoded, strict=False
-                ):
+                batch = layout.place(np.array(list(itertools.islice(pixels, size))))
+                encoded = np.asarray(encode(params, batch), np.float32)
+                for slot, (name, ends) in enumerate(pieces[start : start + size]):
                     bar.update(len(ends))
-                    yield name, values[: len(ends)]
+                    yield name, encoded[slot, : len(ends)]

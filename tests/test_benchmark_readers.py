@@ -34,7 +34,7 @@ EGTEA = {
 RULSTM = {
     "actions.csv": "id,verb,noun,action\n0,10,0,mix tap\n1,2,0,wash tap\n",
     "training.csv": "a,P01_01,45,60,2,0,1\n",
-    "validation.csv": "b,P18_01,30,60,10,0,0\n",
+    "validation.csv": "b,P18_01,30.0,60,10,0,0\n",
 }
 
 
@@ -119,6 +119,13 @@ def test_every_bad_row_is_reported_with_its_line(tmp_path, read, files, name, ba
     assert len(problems) == len(bad)
     for message in bad.values():
         assert any(name + message in problem for problem in problems), (message, problems)
+
+
+def test_an_empty_file_is_not_an_empty_split(tmp_path):
+    (problem,) = read_rulstm(write_files(tmp_path, RULSTM | {"training.csv": ""}), 1).problems
+    assert "training.csv is empty" in problem
+    with pytest.raises(UserError, match=r"train_split1\.txt is empty"):
+        read_egtea(write_files(tmp_path, EGTEA | {"train_split1.txt": "\n"}), 1)
 
 
 def test_a_folder_of_another_format_or_one_level_up_is_recognised(tmp_path):

@@ -60,9 +60,8 @@ def open_dataset(
     paths = _find_files(list(itertools.chain(*used.values())), media, problems)
     spellings = _fullest_spellings(paths)
     names = _names(spellings)
-    videos = _open_videos(
-        {names[path]: path for path in sorted(names, key=names.__getitem__)[share]}, media, problems
-    )
+    named = sorted((name, path) for path, name in names.items())
+    videos = _open_videos(dict(named[share]), media, problems)
     splits = annotations.splits | {
         split: sorted(s._replace(video=names[paths[s.video]]) for s in rows if s.video in paths)
         for split, rows in used.items()

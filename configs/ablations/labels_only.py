@@ -11,10 +11,10 @@ from ml_collections import ConfigDict
 import arr_jax
 
 
-def get_config(dataset: str = "ek100") -> ConfigDict:
-    config = arr_jax.load_config(dataset)
+def get_config() -> ConfigDict:
+    config = arr_jax.load_config("ek100")
     config.data.input = "labels"
     config.model.dtype = "float32"
-    config.model.decoder.update(width=128, depth=2, heads=4, max_positions=16)
-    config.train.update(epochs=1, batch_size=128, learning_rate=5e-3, warmup=0.1)
+    config.model.decoder.update(width=256, depth=1, heads=4, max_positions=16)
+    config.train.update(epochs=8, batch_size=128, learning_rate=2e-3, warmup=0.1)
     return config

@@ -7,6 +7,7 @@ from arr_jax.data.readers.layout import list_folds, repeated_ids, require_layout
 from arr_jax.data.readers.rows import known_class, parse_rows, span, whole_number
 from arr_jax.data.segments import PARTS, Annotations, Segment, Vocabulary
 from arr_jax.data.text import read_lines
+from arr_jax.errors import UserError
 
 # The name's frame numbers include padding around the action, so its milliseconds are used.
 _ROW = re.compile(r"((\S+)-(\d+)-(\d+)-F\d+-F\d+) (\S+) (\S+) (\S+)( \S+)*")
@@ -46,7 +47,9 @@ def read_egtea(folder: Path, fold: int) -> Annotations:
 
 
 def _lines(path: Path) -> dict[str, str]:
-    return {f"{path}:{i}": line for i, line in enumerate(read_lines(path), start=1) if line}
+    if not (lines := read_lines(path)):
+        raise UserError(f"{path} is empty. Download it again.")
+    return {f"{path}:{i}": line for i, line in enumerate(lines, start=1) if line}
 
 
 def _read_index(path: Path, problems: list[str]) -> dict[int, str]:

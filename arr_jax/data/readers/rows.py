@@ -60,6 +60,8 @@ def read_rows(
 def read_headerless(path: Path, columns: Sequence[str], problems: list[str]) -> dict[str, Row]:
     """Reads a file that has exactly these columns. Adds other rows to `problems`."""
     text, rows = read_text(path), {}
+    if not text.strip():
+        problems.append(f"{path} is empty. Download it again.")
     for line, cells in _records(path, text, max(_DELIMITERS, key=text.count)):
         if (
             len(cells) >= len(columns)
@@ -100,9 +102,9 @@ def span(start: str, stop: str, seconds: Callable[[str], float]) -> tuple[float,
 
 
 def whole_number(text: str) -> int:
-    if not text.isdecimal():
+    if not (digits := text.removesuffix(".0")).isdecimal():  # As pandas writes some columns.
         raise ValueError(f"{text!r} is not a whole number from 0")
-    return int(text)
+    return int(digits)
 
 
 def known_class(text: str, classes: Mapping[int, object], listed_in: str) -> int:
