@@ -9,12 +9,16 @@ class UserError(Exception):
     """A mistake in the config or the data. Its message names the cause and the remedy."""
 
 
-def raise_problems(problems: Sequence[str]) -> None:
-    """Raises one error that lists the problems, if there are any."""
+def listing(problems: Sequence[str]) -> UserError:
+    """One error for one or more problems."""
     if len(problems) == 1:
-        raise UserError(problems[0])
+        return UserError(problems[0])
+    lines = [f"found {len(problems)} problems:", *problems[:_MOST_LISTED]]
+    if len(problems) > _MOST_LISTED:
+        lines.append(f"... and {len(problems) - _MOST_LISTED} more.")
+    return UserError("\n  ".join(lines))
+
+
+def raise_problems(problems: Sequence[str]) -> None:
     if problems:
-        lines = [f"found {len(problems)} problems:", *problems[:_MOST_LISTED]]
-        if len(problems) > _MOST_LISTED:
-            lines.append(f"... and {len(problems) - _MOST_LISTED} more.")
-        raise UserError("\n  ".join(lines))
+        raise listing(problems)

@@ -71,7 +71,7 @@ class Extractor:
         folder = loading.cache(self.config) / f"features-v{FORMAT_VERSION}" / self.manifest.key
         paths = {name: folder / f"{video.fingerprint()}.npy" for name, video in videos.items()}
         if missing := {name: videos[name] for name, path in paths.items() if not path.exists()}:
-            logger.info("Computing the features of %d videos into %s.", len(missing), folder)
+            logger.info("Computing the features of %d of the videos into %s.", len(missing), folder)
             with contextlib.closing(self._encode(missing)) as encoded:
                 for name, pieces in itertools.groupby(encoded, key=lambda pair: pair[0]):
                     values = np.concatenate([piece for _, piece in pieces])

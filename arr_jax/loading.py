@@ -20,7 +20,7 @@ from arr_jax.data.segments import Annotations
 from arr_jax.data.sources import features, frames, media
 from arr_jax.data.sources.prepared import FrameStore
 from arr_jax.data.sources.video import Video
-from arr_jax.errors import UserError
+from arr_jax.errors import UserError, listing
 
 _I3D_LOOKAHEAD = 11
 """The features shared with frame-wise datasets see 10 frames ahead, and their flow one more."""
@@ -49,7 +49,7 @@ def dataset(config: ConfigDict, share: slice = slice(None)) -> Dataset:
     try:
         files = _media(config, found)
     except media.NoMediaError as error:
-        raise UserError(f"{error} {config.data.instructions}".strip()) from None
+        raise listing([*found.problems, f"{error} {config.data.instructions}".strip()]) from None
     return open_dataset(found, files, with_test=config.data.eval_split == "test", share=share)
 
 

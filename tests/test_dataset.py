@@ -2,12 +2,13 @@ import shutil
 
 import pytest
 
+import arr_jax
 from arr_jax import UserError
 from arr_jax.data.dataset import open_dataset
 from arr_jax.data.readers.table import read_table
 from arr_jax.data.sources.media import names_alone, video_files
 from arr_jax.data.sources.video import Video
-from tests.helpers import numbered_frames, write_video
+from tests.helpers import numbered_frames, tiny_config, write_video
 
 
 @pytest.fixture
@@ -67,6 +68,12 @@ def test_all_problems_come_in_one_message(load, tmp_path):
         "t.csv:8: it stops at 1",
     ):
         assert expected in str(error.value)
+
+
+def test_bad_rows_are_listed_even_when_there_are_no_videos_at_all(tmp_path):
+    (tmp_path / "t.csv").write_text("video,start,stop,action\nv,2,1,x")
+    with pytest.raises(UserError, match=r"(?s)t\.csv:2: it stops at 1.*there are no videos in"):
+        arr_jax.check(tiny_config(changes={"data.annotations": tmp_path / "t.csv"}))
 
 
 def test_a_link_does_not_put_a_training_video_in_val(load, tmp_path):

@@ -95,7 +95,7 @@ def test_a_stopped_run_resumes_and_says_what_it_needs(config, monkeypatch, caplo
     monkeypatch.setattr(logging.getLogger("arr_jax"), "propagate", True)
     with caplog.at_level(logging.INFO, "arr_jax"):
         arr_jax.prepare(config)
-    assert "2 videos need about" in caplog.text
+    assert "2 of the videos will take about" in caplog.text
     assert prepared(config) == ["a", "b", "c"]
 
 
@@ -139,7 +139,7 @@ def test_a_damaged_video_is_named_and_the_others_are_kept(config, monkeypatch):
 def test_too_little_disk_is_refused_beforehand(config, monkeypatch):
     usage = shutil.disk_usage(".")._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    with pytest.raises(UserError, match=r"3 videos need about .*kB.*Set data\.cache"):
+    with pytest.raises(UserError, match=r"3 of the videos will take about .*kB.*Set data\.cache"):
         arr_jax.prepare(config)
     assert prepared(config) == []
 

@@ -123,7 +123,9 @@ def _announce(videos: int, needed: float, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     free = shutil.disk_usage(folder).free
     about, available = (tqdm.format_sizeof(size, "B") for size in (needed, free))
-    plan = f"{videos} videos need about {about} in {folder}, where {available} are free."
+    plan = (
+        f"{videos} of the videos will take about {about} in {folder}, which has {available} free."
+    )
     if needed > free:
         raise UserError(f"{plan} Set data.cache to a larger disk, or lower prepare.fps.")
     logger.info("Preparing frames: %s", plan)

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import math
+import threading
 import weakref
 from collections.abc import Callable
 from pathlib import Path
@@ -24,6 +25,7 @@ _FILES_SAMPLED = 50
 
 # LMDB refuses to open a database twice in one process.
 _databases: weakref.WeakValueDictionary[Path, lmdb.Environment] = weakref.WeakValueDictionary()
+_one_scan_at_a_time = threading.Lock()  # Threads would trade the GIL at every key.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,7 +170,7 @@ def _list_videos(database: lmdb.Environment) -> list[str]:
 
 def _from_database(database: lmdb.Environment, video: str, lookahead: int) -> Features:
     prefix, numbers = f"{video}_frame_".encode(), []
-    with database.begin() as transaction:
+    with _one_scan_at_a_time, database.begin() as transaction:
         cursor = transaction.cursor()
         cursor.set_range(prefix)
         width = len(cursor.value()) // 4

@@ -106,7 +106,7 @@ def _record(video: str, time: float, image: bytes) -> bytes:
     fields["video"].bytes_list.value.append(video.encode(errors="replace"))
     fields["microseconds"].int64_list.value.append(round(time * 1e6))
     fields["image"].bytes_list.value.append(image)
-    return example.SerializeToString()
+    return example.SerializeToString(deterministic=True)
 
 
 def _image(record: bytes) -> bytes:
