@@ -61,7 +61,8 @@ class Extractor:
         settings = [interval, spacing, model.config.dtype, *(config[key] for key in _SETTINGS)]
         digest = hashlib.sha256(repr(settings).encode())
         for name, value in sorted(aim.effective_params(params).items()):
-            digest.update(f"{name} {value.shape}".encode() + np.asarray(value).tobytes())
+            unsigned_zeros = np.asarray(value) + 0.0  # A seed picks the signs of initial zeros.
+            digest.update(f"{name} {value.shape}".encode() + unsigned_zeros.tobytes())
         key = digest.hexdigest()[:24]
         manifest = Manifest(interval, start.origin["encoder"], tuple(start.seen_videos), key)
         return cls(config, model, params, manifest)

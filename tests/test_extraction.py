@@ -12,7 +12,9 @@ from arr_jax.data import demo
 from arr_jax.data.sources.features import MANIFEST
 from arr_jax.extraction import Extractor
 from arr_jax.main import main
-from arr_jax.models.params import with_params
+from arr_jax.models import aim_weights
+from arr_jax.models.aim import is_adaptation
+from arr_jax.models.params import get_params, with_params
 from arr_jax.workdir import Workdir
 from tests.helpers import call, tiny_config, write_files
 
@@ -78,6 +80,26 @@ def test_features_are_keyed_by_what_changes_them(config):
     keys += [key(edit=lambda p: {out: p[out] + 1})]
     keys += [key(edit=lambda p: {out: p[out] + 1, hidden: p[hidden] + 1})]
     assert len(set(keys)) == len(keys)
+
+
+def test_seeds_share_a_pretrained_encoders_features(config, monkeypatch):
+    data = loading.dataset(config)
+    model = build.model(config, data.vocabulary)
+    clip = {
+        k: np.ones(v.shape, "f")
+        for k, v in get_params(model.encoder).items()
+        if not is_adaptation(k)
+    }
+    monkeypatch.setattr(aim_weights, "import_weights", lambda *_: ("CLIP", clip))
+    config.model.encoder.weights = "clip"
+
+    def key(seed):
+        config.seed = seed
+        return Extractor.of(
+            config, model, weights.starting_weights(config, model, data)
+        ).manifest.key
+
+    assert key(0) == key(1)
 
 
 def test_features_keep_their_tables_spelling_and_remember_what_their_encoder_saw(
