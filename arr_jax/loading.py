@@ -92,13 +92,8 @@ def _media(config: ConfigDict, found: Annotations) -> media.Media:
     data, source = config.data, _annotations_path(config)
     if data.input == "labels":
         return media.names_alone(s.video for rows in found.splits.values() for s in rows)
-    root = (
-        Path(data.media).expanduser()
-        if data.media
-        else source.parent
-        if source.is_file()
-        else source
-    )
+    home = source.parent if source.is_file() else source
+    root = Path(data.media).expanduser() if data.media else home
     if data.input == "frames":
         return frames.frame_folders(root, data.fps)
     if data.input == "features":

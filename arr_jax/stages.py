@@ -19,6 +19,7 @@ from arr_jax.evaluation import bootstrap, evaluator
 from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
+from arr_jax.models.arr import ARR
 from arr_jax.models.params import Params, get_params
 from arr_jax.training import loop
 from arr_jax.training.checkpoints import Totals
@@ -59,7 +60,7 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
         logger.info("The %s starts from: %s.", part, origin)
 
     if encodes_once:
-        windows, frozen = _encoded_once(config, data, windows, frozen), {}
+        windows, frozen = _encoded_once(config, data, windows, model, frozen), {}
         model = build.model(config, data.vocabulary, already_encoded=True)
     frozen = weights.place_frozen(frozen, model, layout)
 
@@ -86,10 +87,8 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
 
 def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, Any], Predictions]:
     """Scores the last checkpoint, and saves the figures and each target's scores."""
-    training, scored = (
-        build.training_windows(run.config(), data),
-        build.evaluation_windows(config, data),
-    )
+    training = build.training_windows(run.config(), data)
+    scored = build.evaluation_windows(config, data)
     model, layout = build.model(config, data.vocabulary), build.layout(config)
     trained, frozen = weights.stored_weights(run, layout.replicated)
     params = trained | weights.place_frozen(frozen, model, layout)
@@ -142,10 +141,12 @@ def require_same_run(run: Workdir, config: ConfigDict, data: Dataset, free: froz
         )
 
 
-def _encoded_once(config: ConfigDict, data: Dataset, windows: Windows, frozen: Params) -> Windows:
+def _encoded_once(
+    config: ConfigDict, data: Dataset, windows: Windows, model: ARR, frozen: Params
+) -> Windows:
     """The training windows again, reading the frozen encoder's features in place of pixels."""
     start = weights.Start(frozen, {"encoder": ""}, [])
-    extractor = Extractor.of(config, build.model(config, data.vocabulary), start)
+    extractor = Extractor.of(config, model, start)
     features = extractor.features({s.video: data.videos[s.video] for s in windows.targets})
     return build.training_windows(config, data, features)
 

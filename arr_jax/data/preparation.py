@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import filelock
 import numpy as np
-import tensorflow_datasets as tfds
 from jaxtyping import Float
 from tqdm.auto import tqdm
 
@@ -72,6 +71,8 @@ def prepare_videos(videos: Sequence[Video], store: FrameStore, threads: int) -> 
 
 def link_dataset(videos: Iterable[PreparedVideo], store: FrameStore) -> Path:
     """The folder of a TFDS dataset whose split `frames` has these videos as its shards."""
+    import tensorflow_datasets as tfds  # Slow, and only the `prepare` command needs it.
+
     shards = {video.records: len(video.times) for video in videos}
     key = hashlib.sha256(" ".join(path.name for path in shards).encode()).hexdigest()[:16]
     folder = store.folder / f"tfds-{key}"

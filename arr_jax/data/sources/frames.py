@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from arr_jax.data import timing
 from arr_jax.data.readers import rulstm
 from arr_jax.data.sources import jpeg
-from arr_jax.data.sources.media import Media, NoMediaError, walk
+from arr_jax.data.sources.media import Media, NoMediaError, scaled, walk
 from arr_jax.errors import UserError
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,12})(\.jpe?g)", re.IGNORECASE)
@@ -50,8 +50,7 @@ class Frames:
 
     def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
         indices = timing.frames_shown_at_rate(self._fps, self._count, np.asarray(times))
-        height, width = (round(side * short_side / min(self._shape)) for side in self._shape)
-        return jpeg.decode_each(indices, self._file, (height, width))
+        return jpeg.decode_each(indices, self._file, scaled(self._shape, short_side))
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(f"{self._fps}".encode() + self._file(0).read_bytes())

@@ -146,5 +146,11 @@ def file_fingerprint(path: Path) -> str:
     return digest.hexdigest()[:24]
 
 
+def scaled(sides: tuple[int, ...], short_side: int | None) -> tuple[int, int]:
+    """A frame's two sides, in their order, once the shorter is `short_side`."""
+    scale = short_side / min(sides) if short_side else 1
+    return round(sides[0] * scale), round(sides[1] * scale)
+
+
 def _ends_with(folders: tuple[str, ...], last: tuple[str, ...]) -> bool:
     return not last or folders[-len(last) :] == last

@@ -14,7 +14,6 @@ import numpy as np
 from array_record.python.array_record_module import ArrayRecordWriter
 from jaxtyping import Float, UInt8
 from numpy.typing import ArrayLike
-from tensorflow_datasets.proto import tf_example_pb2
 
 from arr_jax.data import timing
 from arr_jax.data.sources import jpeg
@@ -100,8 +99,14 @@ class FrameStore:
         return self.folder / f"{fingerprint}.array_record"
 
 
+def _example_class() -> Any:
+    from tensorflow_datasets.proto import tf_example_pb2  # Slow, and most commands never need it.
+
+    return tf_example_pb2.Example
+
+
 def _record(video: str, time: float, image: bytes) -> bytes:
-    example = tf_example_pb2.Example()
+    example = _example_class()()
     fields = example.features.feature
     fields["video"].bytes_list.value.append(video.encode(errors="replace"))
     fields["microseconds"].int64_list.value.append(round(time * 1e6))
@@ -110,4 +115,4 @@ def _record(video: str, time: float, image: bytes) -> bytes:
 
 
 def _image(record: bytes) -> bytes:
-    return tf_example_pb2.Example.FromString(record).features.feature["image"].bytes_list.value[0]
+    return _example_class().FromString(record).features.feature["image"].bytes_list.value[0]

@@ -24,7 +24,7 @@ from jaxtyping import UInt8
 from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
-from arr_jax.data.sources.media import file_fingerprint
+from arr_jax.data.sources.media import file_fingerprint, scaled
 from arr_jax.errors import UserError
 
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
@@ -88,8 +88,7 @@ class Video:
 
     def frame_shape(self, short_side: int | None = None) -> tuple[int, int]:
         """The height and width of what `read` returns."""
-        scale = short_side / min(self._size) if short_side else 1
-        width, height = (round(side * scale) for side in self._size)
+        width, height = scaled(self._size, short_side)
         return (width, height) if self._transposed else (height, width)
 
     def read(self, times: ArrayLike, short_side: int | None = None) -> UInt8[np.ndarray, "x h w c"]:
