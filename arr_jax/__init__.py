@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arr_jax.commands import check, evaluate, extract, prepare, train, train_folds
+    from arr_jax.commands import check, evaluate, extract, prepare, pretrain, train, train_folds
     from arr_jax.config import default_config, load_config
     from arr_jax.data.sources.video import read_frames
     from arr_jax.errors import UserError
@@ -17,6 +17,7 @@ __all__ = [
     "extract",
     "load_config",
     "prepare",
+    "pretrain",
     "read_frames",
     "train",
     "train_folds",
@@ -30,6 +31,7 @@ _HOMES = {
     "extract": "commands",
     "load_config": "config",
     "prepare": "commands",
+    "pretrain": "commands",
     "read_frames": "data.sources.video",
     "train": "commands",
     "train_folds": "commands",

@@ -1,8 +1,9 @@
 """Turns a config into the objects that do the work. Nothing below this reads a `ConfigDict`."""
 
+import functools
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-import optax
 from flax import nnx
 from ml_collections import ConfigDict
 
@@ -17,11 +18,13 @@ from arr_jax.data.sources.features import Features
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
-from arr_jax.models.aim import AIMConfig
 from arr_jax.models.arr import ARR, ARRConfig, EncoderConfig
+from arr_jax.models.backbone import BackboneConfig
 from arr_jax.models.decoder import DecoderConfig
+from arr_jax.models.next_feature import NextFeature
 from arr_jax.models.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
-from arr_jax.training.optimizer import warmup_cosine
+from arr_jax.training.loop import Plan
+from arr_jax.training.objectives import Objective, joint_loss
 
 
 def sampling(config: ConfigDict) -> Sampling:
@@ -30,11 +33,25 @@ def sampling(config: ConfigDict) -> Sampling:
     return Sampling(data.num_clips, data.frames_per_clip, data.anticipation_time, spacing)
 
 
+def step_sampling(config: ConfigDict) -> Sampling:
+    """Pre-training's window: T steps to read, and one more, at the time given, to predict."""
+    frames = config.data.frames_per_clip if config.pretrain.clips else 1
+    return Sampling(config.data.num_clips + 1, frames, 0, sampling(config).clip_seconds)
+
+
+def feature_interval(config: ConfigDict) -> float:
+    return config.data.feature_interval or sampling(config).clip_seconds / 2
+
+
+def training_segments(config: ConfigDict, data: Dataset) -> list[Segment]:
+    return data.training_segments(config.data.train_splits, config.data.eval_split)
+
+
 def training_windows(
     config: ConfigDict, data: Dataset, features: Mapping[str, Features] | None = None
 ) -> Windows:
     """With `features`, the windows read those in place of the dataset's own media."""
-    segments = data.training_segments(config.data.train_splits, config.data.eval_split)
+    segments = training_segments(config, data)
     _require_targets(data, segments, " and ".join(config.data.train_splits), "data.train_splits")
     clips = (
         FeatureClips(features, sampling(config))
@@ -88,33 +105,56 @@ def layout(config: ConfigDict, already_encoded: bool = False) -> devices.Layout:
     return devices.Layout.over_all_devices(train.batch_size, at_once)
 
 
-def steps(config: ConfigDict, windows: Windows) -> int:
-    train = config.train
-    return train.steps or train.epochs * pipeline.steps_per_epoch(windows, train.batch_size)
+def vector_layout(batch_size: int) -> devices.Layout:
+    return devices.Layout.over_all_devices(batch_size, batch_size)
 
 
-def schedule(config: ConfigDict, steps: int) -> optax.Schedule:
-    return warmup_cosine(config.train.learning_rate, steps, config.train.warmup)
+def plan(config: ConfigDict, stage: str, windows: int) -> Plan:
+    """That of the stage `train` or `pretrain`, for this many windows an epoch."""
+    own, train = config[stage], config.train
+    steps = own.steps or own.epochs * pipeline.steps_per_epoch(windows, own.batch_size)
+    recipe = own.learning_rate, own.warmup, train.weight_decay, config.seed
+    return Plan(stage, steps, *recipe, train.log_every, train.checkpoint_every)
+
+
+def objective(config: ConfigDict) -> Objective:
+    return functools.partial(joint_loss, last_only=config.loss.positions == "last")
 
 
 def model(config: ConfigDict, vocabulary: Vocabulary, already_encoded: bool = False) -> ARR:
     """The model's structure and shapes, with no weights allocated."""
+    arr = _model_config(config, vocabulary, already_encoded)
+    return nnx.eval_shape(lambda: ARR(arr, rngs=nnx.Rngs(0)))
+
+
+def next_feature_model(config: ConfigDict) -> NextFeature:
+    arr = _model_config(config, Vocabulary(()), already_encoded=True)
+    return nnx.eval_shape(lambda: NextFeature(arr, rngs=nnx.Rngs(0)))
+
+
+def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: bool) -> ARRConfig:
+    def sizes(part: ConfigDict) -> dict[str, Any]:
+        return {key: value for key, value in part.items() if key not in ("weights", "trains")}
+
     encoder: EncoderConfig
     if config.data.input == "labels":
         encoder = LabelEmbeddingConfig(config.model.decoder.width, vocabulary.unknown + 1)
     elif config.data.input == "features" or already_encoded:
         encoder = StoredFeaturesConfig(config.model.encoder.width)
     else:
-        sizes = {k: v for k, v in config.model.encoder.items() if k not in ("weights", "trains")}
-        encoder = AIMConfig(
+        encoder = BackboneConfig(
             image_size=config.data.crop_size,
             num_frames=config.data.frames_per_clip,
             remat=config.train.remat,
-            **sizes,
+            **sizes(config.model.encoder),
         )
-    dtype = devices.native_dtype() if config.model.dtype == "auto" else config.model.dtype
-    arr = ARRConfig(encoder, DecoderConfig(**config.model.decoder), len(vocabulary.actions), dtype)
-    return nnx.eval_shape(lambda: ARR(arr, rngs=nnx.Rngs(0)))
+    return ARRConfig(
+        encoder,
+        DecoderConfig(**sizes(config.model.decoder)),
+        num_actions=len(vocabulary.actions),
+        recognises=config.loss.recognition and config.data.input != "labels",
+        dtype=devices.native_dtype() if config.model.dtype == "auto" else config.model.dtype,
+    )
 
 
 def supervision(config: ConfigDict) -> dict[str, int]:

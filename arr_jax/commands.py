@@ -1,23 +1,25 @@
 """The commands, as functions."""
 
+import contextlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from arr_jax import build, loading, stages, weights
-from arr_jax.config import reads_pixels, with_values
+from arr_jax.config import pretrains, reads_pixels, with_values
 from arr_jax.config_checks import EVALUATION_KEYS, INCIDENTAL_KEYS, check_config
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.preparation import link_dataset
+from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.evaluation import bootstrap, submission
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
-from arr_jax.files import write_json
+from arr_jax.files import read_json, write_json
 from arr_jax.workdir import Workdir
 
 logger = logging.getLogger(__name__)
@@ -52,8 +54,34 @@ def prepare(config: ConfigDict, shard: int = 1, shards: int = 1) -> Path | None:
     return link_dataset(data.videos.values(), loading.frame_store(config)) if shards == 1 else None
 
 
+def pretrain(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
+    """Pre-trains the decoder, or resumes. Returns what `results.json` holds under `pretrain`.
+
+    With `pretrain.videos`, it needs no annotations.
+    """
+    config, run = _checked(config), Workdir(workdir)
+    if not pretrains(config):
+        raise UserError(
+            "this config does not pre-train. That needs pretrain.steps above 0, input other than "
+            "labels, and neither model.decoder.weights nor init_from."
+        )
+    run.require_ours()
+    if loading.unlabelled_folders(config) and not loading.has_annotations(config):
+        data = Dataset(Vocabulary(()), {"train": [], "val": []}, {})
+    else:
+        config, data = _open(config)
+    with _continuing(config, run, data):
+        if not run.pretraining.figures():
+            used = {segment.video for segment in build.training_segments(config, data)}
+            stages.pretrain(config, run, loading.prepared(config, data, only=used))
+        figures = read_json(run.pretraining.results)
+        if not run.results.exists():
+            write_json(run.results, {"pretrain": figures})
+        return figures
+
+
 def train(config: ConfigDict, workdir: PathLike, output: PathLike | None = None) -> dict[str, Any]:
-    """Checks and prepares the data, trains or resumes, and evaluates.
+    """Checks and prepares the data, pre-trains, trains and evaluates. Run again, it resumes.
 
     Returns what `results.json` holds. `output` names a zip file for an EK100 submission.
     """
@@ -106,9 +134,9 @@ def extract(
     if not reads_pixels(config):
         raise UserError(f"extract encodes videos or frames, but data.input is {config.data.input}.")
     data = loading.dataset(config)
-    model = build.model(config, data.vocabulary)
-    extractor = Extractor.of(config, model, weights.starting_weights(config, model, data))
-    extractor.export(data, Path(output).expanduser())
+    config.model.decoder.weights = ""
+    start = weights.starting_weights(config, build.model(config, data.vocabulary), data)
+    Extractor.of(config, start).export(data, Path(output).expanduser())
 
 
 def _train(
@@ -116,16 +144,25 @@ def _train(
 ) -> tuple[dict[str, Any], Predictions]:
     run.require_ours()
     config, data = _open(config, output)
-    steps = build.steps(config, build.training_windows(config, data))
+    steps = build.plan(config, "train", len(build.training_windows(config, data))).steps
     build.evaluation_windows(config, data)  # An empty split is refused now, not after training.
-    with run.lock():
-        if run.has_run():
-            stages.require_same_run(run, config, data, INCIDENTAL_KEYS)
-            run.write_config(config)
+    if pretrains(config) and not run.pretraining.figures():
+        loading.unlabelled_folders(config)  # And so is a missing folder.
+    with _continuing(config, run, data):
         data = loading.prepared(config, data)
         if run.checkpoints.latest_step < steps:
             stages.fit(config, run, data)
         return _score(config, run, data, output)
+
+
+@contextlib.contextmanager
+def _continuing(config: ConfigDict, run: Workdir, data: Dataset) -> Iterator[None]:
+    """Holds the workdir, if it is new or holds this same run."""
+    with run.lock():
+        if run.has_run():
+            stages.require_same_run(run, config, data, INCIDENTAL_KEYS)
+            run.write_config(config)
+        yield
 
 
 def _score(

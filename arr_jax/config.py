@@ -43,7 +43,8 @@ def default_config() -> ConfigDict:
         "threads": placeholder(int),
     }
     encoder = {
-        "weights": "timm/vit_base_patch16_clip_224.openai",
+        "kind": "aim",
+        "weights": "usual",
         "trains": "adapters",
         "width": 768,
         "depth": 12,
@@ -53,7 +54,24 @@ def default_config() -> ConfigDict:
         "adapter_scale": 0.5,
         "drop_path": 0.2,
     }
-    decoder = {"width": 768, "depth": 12, "heads": 12, "max_positions": 1024, "dropout": 0.1}
+    decoder = {
+        "kind": "transformer",
+        "weights": "",
+        "width": 768,
+        "depth": 12,
+        "heads": 12,
+        "max_positions": 1024,
+        "dropout": 0.1,
+    }
+    pretrain = {
+        "videos": (),
+        "clips": False,
+        "epochs": 3,
+        "steps": placeholder(int),
+        "batch_size": 32,
+        "learning_rate": 1e-4,
+        "warmup": 0.1,
+    }
     train = {
         "epochs": 50,
         "steps": placeholder(int),
@@ -72,6 +90,8 @@ def default_config() -> ConfigDict:
         "data": data,
         "prepare": {"enabled": True, "fps": 12.0, "quality": 85},
         "model": {"dtype": "auto", "encoder": encoder, "decoder": decoder},
+        "pretrain": pretrain,
+        "loss": {"recognition": True, "positions": "all"},
         "train": train,
         "evaluation": {"headline": "top1"},
         "submission": {"sls_pt": 5, "sls_tl": 3, "sls_td": placeholder(int)},
@@ -81,6 +101,12 @@ def default_config() -> ConfigDict:
 
 def reads_pixels(config: ConfigDict) -> bool:
     return config.data.input in ("video", "frames")
+
+
+def pretrains(config: ConfigDict) -> bool:
+    """Whether a run begins by pre-training, which is for a decoder that would start at random."""
+    has_weights = config.init_from or config.model.decoder.weights
+    return config.pretrain.steps != 0 and config.data.input != "labels" and not has_weights
 
 
 def load_config(name: str | os.PathLike[str]) -> ConfigDict:
@@ -135,7 +161,7 @@ def _convert(key: str, value: Any, kind: type, optional: bool) -> Any:
     if kind is str:
         return "" if value is None else str(value)
     if kind is tuple:
-        return tuple(re.findall(r"\w+", str(value)))
+        return _items(value)
     try:
         if kind is bool:
             return {"true": True, "1": True, "false": False, "0": False}[str(value).lower()]
@@ -145,12 +171,20 @@ def _convert(key: str, value: Any, kind: type, optional: bool) -> Any:
         raise UserError(f"{key} must be {expected}, not {value!r}.") from None
 
 
+def _items(value: Any) -> tuple[str, ...]:
+    """Those of a list, or of text such as `a,b` or `('a', 'b')`."""
+    if isinstance(value, list | tuple):
+        return tuple(map(str, value))
+    text = re.sub(r"^[(\[](.*)[)\]]$", r"\1", str(value or "").strip())
+    return tuple(filter(None, (item.strip(" '\"") for item in text.split(","))))
+
+
 def _unknown_key(key: str) -> str:
     def closeness(known: str) -> float:
         forms = (known, known.rpartition(".")[2])
         return max(difflib.SequenceMatcher(None, key, form).ratio() for form in forms)
 
-    closest = max(flatten(default_config()), key=closeness)
+    closest = max(sorted(flatten(default_config()), key=len), key=closeness)
     hint = f"Did you mean {closest}?" if closeness(closest) > 0.6 else "See docs/configs.md."
     return f"there is no config key {key}. {hint}"
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.config import flatten, reads_pixels
+from arr_jax.config import flatten, pretrains, reads_pixels
 from arr_jax.errors import raise_problems
 from arr_jax.evaluation.metrics import METRICS
+from arr_jax.models.arr import BACKBONES, DECODERS
 
 _SPLITS = ("train", "val", "holdout")
 _CHOICES = {
@@ -17,18 +18,21 @@ _CHOICES = {
     "data.eval_split": (*_SPLITS, "test"),
     "data.unlabeled": ("unknown", "random", "previous"),
     "model.dtype": ("auto", "bfloat16", "float32"),
+    "model.encoder.kind": tuple(BACKBONES),
+    "model.decoder.kind": tuple(DECODERS),
+    "loss.positions": ("all", "last"),
     "model.encoder.trains": ("adapters", "all", "none"),
     "evaluation.headline": METRICS,
 }
-_RATES = ("model.encoder.drop_path", "model.decoder.dropout", "train.warmup")
+_RATES = ("model.encoder.drop_path", "model.decoder.dropout", "train.warmup", "pretrain.warmup")
 _LEVELS = ("submission.sls_pt", "submission.sls_tl", "submission.sls_td")
 _MOST = {"prepare.quality": 100} | dict.fromkeys(_LEVELS, 5)
 _MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay"}
-_MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead"}
+_MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead", "pretrain.steps"}
 
 INCIDENTAL_KEYS = frozenset(
     {"data.annotations", "data.media", "data.cache", "data.threads", "data.instructions"}
-    | {"evaluation.headline", *_LEVELS}
+    | {"pretrain.videos", "evaluation.headline", *_LEVELS}
     | {"train.micro_batch_size", "train.remat", "train.log_every", "train.checkpoint_every"}
 )
 """Where the data lies, and how work is done and reported. None changes what a run learns."""
@@ -37,6 +41,12 @@ EVALUATION_KEYS = frozenset(
     {"data.eval_split", "data.eval_crops", "model.dtype", "prepare.enabled"}
 )
 """What may also change when a trained run is scored again."""
+
+
+def training_keys(config: ConfigDict) -> frozenset[str]:
+    """What may also change while a run has only been pre-trained."""
+    shared = {"train.weight_decay"}
+    return frozenset(key for key in flatten(config) if key.startswith(("train.", "loss."))) - shared
 
 
 def check_config(config: ConfigDict) -> None:
@@ -66,18 +76,22 @@ def _bad_value(key: str, value: Any) -> Iterator[str]:
 
 def _bad_combinations(config: ConfigDict) -> Iterator[str]:
     data, model = config.data, config.model
-    is_demo = data.demo_videos and not (data.media and data.input == "video")
-    if not data.annotations and not is_demo:
-        remedy = data.instructions or "Give the table's file or the dataset's folder."
-        yield f"data.annotations is not set. {remedy}"
     if data.input == "labels" and data.eval_split == "test":
         yield "data.input=labels needs the true past labels, and a test set has none."
-    if data.num_clips > model.decoder.max_positions:
+    is_transformer = model.decoder.kind == "transformer"
+    if is_transformer and data.num_clips > model.decoder.max_positions:
         yield "data.num_clips must be at most model.decoder.max_positions."
-    if model.decoder.width % model.decoder.heads:
+    if is_transformer and model.decoder.width % model.decoder.heads:
         yield "model.decoder.width must be a multiple of model.decoder.heads."
     if not reads_pixels(config):
+        if config.pretrain.videos and pretrains(config):
+            yield "pretrain.videos need an encoder of pixels, and data.input is features."
         return
+    spacing = data.clip_seconds or data.anticipation_time
+    if pretrains(config) and (data.feature_interval or 0) > spacing:
+        yield f"to pre-train, data.feature_interval must be at most the clips' {spacing:g} s."
+    if model.encoder.trains == "adapters" and model.encoder.kind != "aim":
+        yield f"{model.encoder.kind} has no adapters. Set model.encoder.trains to all or none."
     if data.crop_size > data.short_side:
         yield "data.crop_size must be at most data.short_side."
     if data.crop_size % model.encoder.patch_size:

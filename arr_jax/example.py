@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Int, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 
 NO_LABEL = -1
 """The label of a position that stays out of the losses."""
@@ -22,3 +22,10 @@ class Example(NamedTuple):
     labels: Int[np.ndarray, "*b m t"]  # a_t
     next_labels: Int[np.ndarray, "*b m t"]  # a_(t+1), and the target at the last position.
     real: Bool[np.ndarray, "*b m"]  # False for windows that are padding.
+
+
+class Steps(NamedTuple):
+    """A window of unlabelled video, for pre-training."""
+
+    features: Float[np.ndarray, "*b t d"]  # z_1, ..., z_t
+    real: Bool[np.ndarray, "*b"]

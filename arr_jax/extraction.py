@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import itertools
 import logging
 import shutil
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
 
 import jax
 import numpy as np
+from einops import rearrange
 from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 from tqdm.auto import tqdm
@@ -21,6 +23,7 @@ from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.pipeline import in_background
+from arr_jax.data.segments import Vocabulary
 from arr_jax.data.sources.features import (
     FORMAT_VERSION,
     MANIFEST,
@@ -29,19 +32,23 @@ from arr_jax.data.sources.features import (
     clip_features,
     find_manifest,
 )
-from arr_jax.data.sources.media import Pixels, files
-from arr_jax.errors import UserError
+from arr_jax.data.sources.media import Pixels, file_fingerprint, files
+from arr_jax.data.sources.video import Video
+from arr_jax.errors import UserError, raise_problems
 from arr_jax.files import replacing, write_json
 from arr_jax.models import aim
 from arr_jax.models.arr import ARR
-from arr_jax.models.params import Params, with_params
+from arr_jax.models.params import Params, get_params, with_params
 
 logger = logging.getLogger(__name__)
 
 _SETTINGS = ["data.frames_per_clip", "data.short_side", "data.crop_size"]
 _SETTINGS += ["model.encoder.heads", "model.encoder.adapter_scale"]  # No weight's shape shows them.
 
-Piece = tuple[str, Float[np.ndarray, " clips"]]  # A video, and the ends of some of its clips.
+_FRAMES_A_WINDOW = 32
+_FILES_AT_ONCE = 2000  # An open video holds its timestamps in memory.
+
+Piece = tuple[Path, Float[np.ndarray, " clips"]]  # A video, and the ends of some of its clips.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +61,11 @@ class Extractor:
     manifest: Manifest
 
     @classmethod
-    def of(cls, config: ConfigDict, model: ARR, start: weights.Start) -> "Extractor":
+    def of(cls, config: ConfigDict, start: weights.Start) -> "Extractor":
+        model = build.model(config, Vocabulary(()))
         params = {name: x for name, x in start.params.items() if name.startswith("encoder.")}
-        spacing = build.sampling(config).clip_seconds
-        interval = config.data.feature_interval or spacing / 2
+        params = weights.fit_frames(params, get_params(model))
+        interval, spacing = build.feature_interval(config), build.sampling(config).clip_seconds
         settings = [interval, spacing, model.config.dtype, *(config[key] for key in _SETTINGS)]
         digest = hashlib.sha256(repr(settings).encode())
         for name, value in sorted(aim.effective_params(params).items()):
@@ -69,16 +77,35 @@ class Extractor:
 
     def features(self, videos: Mapping[str, Pixels]) -> dict[str, Features]:
         """Each video's features, computing those that the cache lacks."""
-        folder = loading.cache(self.config) / f"features-v{FORMAT_VERSION}" / self.manifest.key
-        paths = {name: folder / f"{video.fingerprint()}.npy" for name, video in videos.items()}
-        if missing := {name: videos[name] for name, path in paths.items() if not path.exists()}:
-            logger.info("Computing the features of %d of the videos into %s.", len(missing), folder)
-            with contextlib.closing(self._encode(missing)) as encoded:
-                for name, pieces in itertools.groupby(encoded, key=lambda pair: pair[0]):
-                    values = np.concatenate([piece for _, piece in pieces])
-                    with replacing(paths[name], shared=True) as partial, partial.open("wb") as file:
-                        np.save(file, values)
+        paths = {name: self._path(video.fingerprint()) for name, video in videos.items()}
+        if missing := {paths[name]: videos[name] for name in videos if not paths[name].exists()}:
+            logger.info("Computing the features of %d of the videos.", len(missing))
+            raise_problems(list(self._compute(missing).values()))
         return {name: clip_features(path, self.manifest) for name, path in paths.items()}
+
+    def features_of_files(
+        self, sources: Mapping[str, Path], skipped: dict[str, str]
+    ) -> dict[str, Features]:
+        """The same for any number of video files, of which the broken ones are `skipped`."""
+
+        def open_video(key: str) -> Video | str:
+            try:
+                return Video(sources[key])
+            except UserError as error:
+                return str(error)
+
+        paths = {key: self._path(file_fingerprint(source)) for key, source in sources.items()}
+        missing = [key for key, path in paths.items() if not path.exists()]
+        problems: dict[Path, str] = {}
+        for start in range(0, len(missing), _FILES_AT_ONCE):
+            keys = missing[start : start + _FILES_AT_ONCE]
+            logger.info("Computing features: %d files are left.", len(missing) - start)
+            videos = in_background(open_video, keys, build.threads(self.config))
+            opened = {paths[key]: video for key, video in zip(keys, videos, strict=True)}
+            problems |= {path: x for path, x in opened.items() if isinstance(x, str)}
+            problems |= self._compute({p: x for p, x in opened.items() if isinstance(x, Video)})
+        skipped |= {str(sources[key]): problems[p] for key, p in paths.items() if p in problems}
+        return {k: clip_features(p, self.manifest) for k, p in paths.items() if p not in problems}
 
     def export(self, data: Dataset, output: Path) -> None:
         """Copies every video's features to `output`, under the names that the annotations use."""
@@ -95,33 +122,78 @@ class Extractor:
             with replacing(place) as partial:
                 shutil.copyfile(features[name].path, partial)
 
-    def _encode(
-        self, videos: Mapping[str, Pixels]
-    ) -> Generator[tuple[str, Float[np.ndarray, "x d"]]]:
-        """Yields the videos' features in order, a window's worth of clips at a time."""
-        config, layout, k = self.config, build.layout(self.config), self.config.data.num_clips
-        crops = Crops(config.data.short_side, config.data.crop_size, count=1)
-        clips = PixelClips(videos, build.sampling(config), crops, random_crop=False)
-        grids = {n: timing.grid(v.duration, self.manifest.interval) for n, v in videos.items()}
-        pieces = [(n, ends[i : i + k]) for n, ends in grids.items() for i in range(0, len(ends), k)]
+    def _path(self, fingerprint: str) -> Path:
+        folder = loading.cache(self.config) / f"features-v{FORMAT_VERSION}" / self.manifest.key
+        return folder / f"{fingerprint}.npy"
 
-        def read(piece: Piece) -> UInt8[np.ndarray, "k n h w c"]:
-            (centre,) = clips.pixels(piece[0], np.resize(piece[1], k))  # Repeats pad it.
-            return centre
+    def _compute(self, videos: Mapping[Path, Pixels]) -> dict[Path, str]:
+        """Stores each video's features at its path. Returns why any could not be read."""
+        problems: dict[Path, str] = {}
+        size = self._encode.clips_at_once
+        with contextlib.closing(self._clips(videos, problems)) as clips:
+            batches = iter(lambda: list(itertools.islice(clips, size)), [])
+            encoded = (
+                (path, feature)
+                for batch in batches
+                for (path, _), feature in zip(
+                    batch, self._encode([x for _, x in batch]), strict=True
+                )
+            )
+            for path, group in itertools.groupby(encoded, key=lambda pair: pair[0]):
+                values = np.array([feature for _, feature in group])
+                if path not in problems:
+                    with replacing(path, shared=True) as partial, partial.open("wb") as file:
+                        np.save(file, values)
+        return problems
+
+    def _clips(
+        self, videos: Mapping[Path, Pixels], problems: dict[Path, str]
+    ) -> Generator[tuple[Path, UInt8[np.ndarray, "n h w c"]]]:
+        config, k = self.config, self._encode.clips_a_window
+        crops = Crops(config.data.short_side, config.data.crop_size, count=1)
+        reader = PixelClips(videos, build.sampling(config), crops, random_crop=False)
+        grids = {p: timing.grid(v.duration, self.manifest.interval) for p, v in videos.items()}
+        pieces = [(p, ends[i : i + k]) for p, ends in grids.items() for i in range(0, len(ends), k)]
+
+        def read(piece: Piece) -> Iterable[UInt8[np.ndarray, "n h w c"]]:
+            try:
+                return reader.pixels(*piece)[0]
+            except UserError as error:
+                problems.setdefault(piece[0], str(error))
+                return []
+
+        ahead, total = 2 * self._encode.clips_at_once // k, sum(map(len, grids.values()))
+        with (
+            contextlib.closing(in_background(read, pieces, build.threads(config), ahead)) as done,
+            tqdm(desc="extract", total=total, unit="clip", mininterval=1) as bar,
+        ):
+            for (path, ends), clips in zip(pieces, done, strict=True):
+                yield from ((path, clip) for clip in clips)
+                bar.update(len(ends))
+
+    @functools.cached_property
+    def _encode(self) -> "_Encoder":
+        return _Encoder(self.config, self.model, self.params)
+
+
+class _Encoder:
+    """The compiled encoder. For each window of a micro-batch, it takes the paper's 32 frames."""
+
+    def __init__(self, config: ConfigDict, model: ARR, params: Params) -> None:
+        self._layout = build.layout(config)
+        self._params = weights.place_frozen(params, model, self._layout)
+        self.clips_a_window = max(_FRAMES_A_WINDOW // config.data.frames_per_clip, 1)
+        self.clips_at_once = self.clips_a_window * self._layout.micro_batch_size
 
         @jax.jit
         def encode(params: Params, pixels: UInt8[Array, "1 b k n h w c"]) -> Float[Array, "b k d"]:
             within = {name.removeprefix("encoder."): x for name, x in params.items()}
-            return jax.vmap(with_params(self.model.encoder, within))(pixels[0])
+            return jax.vmap(with_params(model.encoder, within))(pixels[0])
 
-        params = weights.place_frozen(self.params, self.model, layout)
-        size, total = layout.micro_batch_size, sum(map(len, grids.values()))
-        pixels = in_background(read, pieces, build.threads(config), ahead=2 * size)
-        bar = tqdm(desc="extract", total=total, unit="clip", mininterval=1)
-        with contextlib.closing(pixels), bar:
-            for start in range(0, len(pieces), size):
-                batch = layout.place(np.array(list(itertools.islice(pixels, size))))
-                encoded = np.asarray(encode(params, batch), np.float32)
-                for slot, (name, ends) in enumerate(pieces[start : start + size]):
-                    bar.update(len(ends))
-                    yield name, encoded[slot, : len(ends)]
+        self._encode = encode
+
+    def __call__(self, clips: list[UInt8[np.ndarray, "n h w c"]]) -> Float[np.ndarray, "x d"]:
+        padded = np.array(clips + clips[:1] * (self.clips_at_once - len(clips)))
+        batch = self._layout.place(rearrange(padded, "(b k) ... -> b k ...", k=self.clips_a_window))
+        features = np.asarray(self._encode(self._params, batch), np.float32)
+        return rearrange(features, "b k d -> (b k) d")[: len(clips)]

@@ -1,4 +1,4 @@
-"""Writes that a kill cannot leave half done."""
+"""Writes that a kill cannot leave half done, and JSON files."""
 
 import contextlib
 import json
@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+
+from arr_jax.errors import UserError
 
 
 @contextlib.contextmanager
@@ -25,3 +27,10 @@ def replacing(path: Path, shared: bool = False) -> Iterator[Path]:
 def write_json(path: Path, value: dict[str, Any], shared: bool = False) -> None:
     with replacing(path, shared) as partial:
         partial.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise UserError(f"cannot read {path} ({error}). Restore it from a copy.") from None

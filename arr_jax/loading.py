@@ -26,7 +26,17 @@ _I3D_LOOKAHEAD = 11
 """The features shared with frame-wise datasets see 10 frames ahead, and their flow one more."""
 
 
+def has_annotations(config: ConfigDict) -> bool:
+    data = config.data
+    return bool(
+        data.annotations or (data.demo_videos and not (data.media and data.input == "video"))
+    )
+
+
 def annotations(config: ConfigDict) -> Annotations:
+    if not has_annotations(config):
+        remedy = config.data.instructions or "Give the table's file or the dataset's folder."
+        raise UserError(f"data.annotations is not set. {remedy}")
     data, source = config.data, _annotations_path(config)
     if not source.exists():
         remedy = data.instructions or "Check data.annotations."
@@ -65,6 +75,14 @@ def prepared(config: ConfigDict, data: Dataset, only: Iterable[str] | None = Non
     if changed := [name for name, video in stored.items() if video is None]:
         raise UserError(f"{changed[0]} changed while it was being prepared. Run this again.")
     return dataclasses.replace(data, videos=data.videos | stored)
+
+
+def unlabelled_folders(config: ConfigDict) -> list[Path]:
+    folders = [Path(name).expanduser().absolute() for name in config.pretrain.videos]
+    for folder in folders:
+        if not (folder.is_dir() and any(media.files(folder, media.VIDEO_SUFFIXES))):
+            raise UserError(f"there is no folder of videos at {folder}. Check pretrain.videos.")
+    return folders
 
 
 def frame_store(config: ConfigDict) -> FrameStore:

@@ -19,6 +19,7 @@ _FLAGS = {  # Those that each command takes, besides --config and --workdir.
     "train": ("output", "all_folds"),
     "check": (),
     "prepare": ("shard",),
+    "pretrain": (),
     "evaluate": ("output",),
     "extract": ("output",),
 }
@@ -83,6 +84,9 @@ def _run_config(flags: argparse.Namespace, config: ConfigDict, workdir: str) -> 
     elif flags.command == "prepare":
         folder = arr_jax.prepare(config, *map(int, (flags.shard or "1/1").split("/")))
         print(f"The dataset is in {folder}" if folder else f"Shard {flags.shard} is prepared.")
+    elif flags.command == "pretrain":
+        print(summaries.of_pretraining(arr_jax.pretrain(config, workdir)))
+        print(f"To start a run from this decoder: --config.model.decoder.weights={workdir}")
     elif flags.all_folds:
         print(summaries.of_folds(arr_jax.train_folds(config, workdir), workdir))
     else:

@@ -1,6 +1,7 @@
-"""The two stages that work in a workdir: fitting the model, and scoring it."""
+"""The stages that work in a workdir: pre-training and fitting the model, and scoring it."""
 
 import contextlib
+import functools
 import hashlib
 import logging
 from typing import Any
@@ -8,12 +9,11 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from arr_jax import build, weights
-from arr_jax.config import reads_pixels
-from arr_jax.config_checks import differences
+from arr_jax import build, pretraining, weights
+from arr_jax.config import pretrains, reads_pixels
+from arr_jax.config_checks import differences, training_keys
 from arr_jax.data import pipeline
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
 from arr_jax.evaluation import bootstrap, evaluator
 from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
@@ -22,14 +22,16 @@ from arr_jax.extraction import Extractor
 from arr_jax.models.arr import ARR
 from arr_jax.models.params import Params, get_params
 from arr_jax.training import loop
-from arr_jax.training.checkpoints import Totals
-from arr_jax.training.logs import TrainingLog
-from arr_jax.training.objectives import joint_loss
-from arr_jax.training.optimizer import adam
-from arr_jax.training.step import TrainState, make_step
 from arr_jax.workdir import Provenance, Workdir
 
 logger = logging.getLogger(__name__)
+
+
+def pretrain(config: ConfigDict, run: Workdir, data: Dataset) -> None:
+    """Pre-trains the decoder, and no more."""
+    start = weights.starting_weights(config, build.model(config, data.vocabulary), data)
+    _create(config, run, data, start)
+    pretraining.pretrain(config, run.pretraining, data, start)
 
 
 def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
@@ -37,52 +39,42 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
     encodes_once = reads_pixels(config) and config.model.encoder.trains == "none"
     model, layout = build.model(config, data.vocabulary), build.layout(config, encodes_once)
     windows = build.training_windows(config, data)
-    steps = build.steps(config, windows)
-    schedule = build.schedule(config, steps)
-    optimizer = adam(schedule, config.train.weight_decay)
-
     if run.checkpoints.exist():
         trained, frozen = weights.split_frozen(config, get_params(model))
-        like = jax.eval_shape(lambda params: TrainState.create(params, optimizer), trained)
-        state, totals = run.checkpoints.load_state(like, layout.replicated)
         frozen = run.checkpoints.load_frozen(frozen, layout.replicated)
-        logger.info("Resuming after step %d.", state.step)
     else:
-        start = weights.starting_weights(config, model, data)
-        trained, frozen = weights.split_frozen(config, start.params)
-        videos = sorted({target.video for target in windows.targets})
-        provenance = Provenance(start.origin, _digest(data, windows), videos, start.seen_videos)
-        run.create(config, data.vocabulary, provenance, frozen)
-        state = jax.device_put(TrainState.create(trained, optimizer), layout.replicated)
-        totals = Totals()
-        del start, trained
-    for part, origin in run.provenance().started_from.items():
+        trained, frozen = weights.split_frozen(config, _begin(config, run, data, model))
+        run.checkpoints.save_frozen(frozen)
+    past = run.provenance()
+    for part, origin in past.started_from.items():
         logger.info("The %s starts from: %s.", part, origin)
 
     if encodes_once:
-        windows, frozen = _encoded_once(config, data, windows, model, frozen), {}
+        extractor = Extractor.of(config, weights.Start(frozen, past.started_from, []))
+        features = extractor.features({name: data.videos[name] for name in past.videos})
+        windows = build.training_windows(config, data, features)
         model = build.model(config, data.vocabulary, already_encoded=True)
+        frozen = {name: x for name, x in frozen.items() if not name.startswith("encoder.")}
+        del extractor
     frozen = weights.place_frozen(frozen, model, layout)
 
     logger.info(
         "Training %s weights on %d targets, in %s on %d × %s.",
-        f"{sum(x.size for x in state.params.values()):,}",
+        f"{sum(x.size for x in trained.values()):,}",
         len(windows),
         model.config.dtype,
         jax.device_count(),
         jax.devices()[0].device_kind,
     )
-    done, train = int(state.step), config.train
-    batches = pipeline.training_batches(
-        windows, train.batch_size, range(done, steps), config.seed, build.threads(config)
+    batches = functools.partial(
+        pipeline.training_batches,
+        windows,
+        config.train.batch_size,
+        seed=config.seed,
+        threads=build.threads(config),
     )
-    log = TrainingLog(run.metrics, run.tensorboard, schedule, resumed_at=done)
-    with contextlib.closing(batches), contextlib.closing(log):
-        step = make_step(model, joint_loss, optimizer, layout, config.seed)
-        plan = loop.Plan(steps, train.log_every, train.checkpoint_every)
-        loop.run(
-            step, state, frozen, map(layout.place, batches), plan, totals, run.checkpoints, log
-        )
+    plan, objective = build.plan(config, "train", len(windows)), build.objective(config)
+    loop.run(model, objective, trained, frozen, batches, plan, layout, run.checkpoints)
 
 
 def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, Any], Predictions]:
@@ -111,6 +103,8 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
         "dtype": model.config.dtype,
         "started_from": past.started_from,
     }
+    if figures := run.pretraining.figures():
+        results["pretrain"] = figures
     if predictions.is_labelled:
         results |= {
             "headline": bootstrap.headline(config.evaluation.headline, [predictions.outcomes()]),
@@ -127,13 +121,11 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
 def require_same_run(run: Workdir, config: ConfigDict, data: Dataset, free: frozenset[str]) -> None:
     """Refuses a config, apart from its `free` keys, or training data that is not the run's."""
     stored = run.config()
+    if not run.checkpoints.exist():
+        free |= training_keys(config)
     changes = differences(stored, config, free)
-    if not changes:
-        digest = _digest(data, build.training_windows(stored, data))
-        if digest != run.provenance().data_digest:
-            changes = [
-                "the classes, the training annotations or the features' encoder have changed"
-            ]
+    if not changes and _digest(stored, data) != run.provenance().data_digest:
+        changes = ["the classes, the training annotations or the features' encoder have changed"]
     if changes:
         raise UserError(
             f"{run.path} holds a different run: {'; '.join(changes)}. Undo that, or train in "
@@ -141,18 +133,32 @@ def require_same_run(run: Workdir, config: ConfigDict, data: Dataset, free: froz
         )
 
 
-def _encoded_once(
-    config: ConfigDict, data: Dataset, windows: Windows, model: ARR, frozen: Params
-) -> Windows:
-    """The training windows again, reading the frozen encoder's features in place of pixels."""
-    start = weights.Start(frozen, {"encoder": ""}, [])
-    extractor = Extractor.of(config, model, start)
-    features = extractor.features({s.video: data.videos[s.video] for s in windows.targets})
-    return build.training_windows(config, data, features)
+def _begin(config: ConfigDict, run: Workdir, data: Dataset, model: ARR) -> Params:
+    """The weights of the first step, after any pre-training."""
+    start = weights.starting_weights(config, model, data)
+    _create(config, run, data, start)
+    if not pretrains(config):
+        return start.params
+    try:
+        if not run.pretraining.figures():
+            pretraining.pretrain(config, run.pretraining, data, start)
+    except pretraining.TooShortError as error:
+        logger.warning("The decoder is not pre-trained: %s", error)
+        return start.params
+    start = weights.with_pretrained(start, run, config, data)
+    _create(config, run, data, start)
+    return start.params
 
 
-def _digest(data: Dataset, training: Windows) -> str:
-    rows = [f"{s.video} {s.start:.6f} {s.stop:.6f} {s.action}" for s in training.targets]
+def _create(config: ConfigDict, run: Workdir, data: Dataset, start: weights.Start) -> None:
+    videos = sorted({s.video for s in data.targets(build.training_segments(config, data))})
+    provenance = Provenance(start.origin, _digest(config, data), videos, start.seen_videos)
+    run.create(config, data.vocabulary, provenance)
+
+
+def _digest(config: ConfigDict, data: Dataset) -> str:
+    targets = data.targets(build.training_segments(config, data))
+    rows = [f"{s.video} {s.start:.6f} {s.stop:.6f} {s.action}" for s in targets]
     encoders = [manifest.key for manifest in data.manifests()]
     return hashlib.sha256(
         "\n".join([*data.vocabulary.actions, *rows, *encoders]).encode()

@@ -18,12 +18,22 @@ def of_run(results: dict[str, Any], workdir: str) -> str:
     rows["recognition"] = results["recognition"]
     rows["baseline: most frequent"] = results["recognition_baseline"]
     lines = [
+        *([of_pretraining(results["pretrain"])] if "pretrain" in results else []),
         f"{scored}{_caveats([results])}, at step {results['step']}:",
         *_table(rows),
         f"Next action, {_headline(results['headline'])}",
         f"Saved in {Path(workdir, 'results.json')}",
     ]
     return "\n".join(lines)
+
+
+def of_pretraining(figures: dict[str, Any]) -> str:
+    done = f"Pre-trained on {figures['videos']} videos, with {figures['skipped']} skipped."
+    if figures["mse"] is None:
+        return f"{done} Holding one out to measure the error takes two."
+    ours, copied, mean = (f"{figures[f'{x}mse']:.4g}" for x in ("", "copy_last_", "window_mean_"))
+    errors = f"{ours}, against {copied} for copying the last and {mean} for the window's mean"
+    return f"{done}\nThe next feature's held-out error is {errors}."
 
 
 def of_folds(overall: dict[str, Any], workdir: str) -> str:

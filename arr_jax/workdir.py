@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,10 @@ import filelock
 from ml_collections import ConfigDict
 
 from arr_jax.config import default_config, flatten, with_values
+from arr_jax.data.footage import Footage
 from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
-from arr_jax.files import write_json
-from arr_jax.models.params import Params
+from arr_jax.files import read_json, write_json
 from arr_jax.training.checkpoints import Checkpoints
 
 FORMAT_VERSION = 1
@@ -28,9 +27,35 @@ class Provenance:
     started_from: dict[str, str]  # For "encoder" and "decoder".
     data_digest: str  # Of the vocabulary and the training segments.
     videos: list[str]  # Those that it trains on.
-    inherited_videos: list[
-        str
-    ]  # Those that the runs behind `init_from` or its features trained on.
+    inherited_videos: list[str]  # Those behind its starting weights or its features.
+
+
+class Pretraining:
+    """The files of a run's pre-training."""
+
+    def __init__(self, path: Path) -> None:
+        self.checkpoints = Checkpoints(path)
+        self.results = path / "results.json"  # It is written last.
+        self.skipped = path / "skipped.json"
+        self._seen = path / "videos.json"
+
+    def figures(self) -> dict[str, Any] | None:
+        """None until it has finished."""
+        return read_json(self.results) if self.results.exists() else None
+
+    def seen(self) -> list[Footage]:
+        return [Footage(*video) for video in read_json(self._seen)["videos"]]
+
+    def record(self, videos: Sequence[Footage]) -> None:
+        """Stores what it trains on, which may not change once it has a checkpoint."""
+        if self.checkpoints.exist():
+            changed = {video.name for video in videos} ^ {video.name for video in self.seen()}
+            if changed:
+                raise UserError(
+                    f"{self.checkpoints.root} began on other videos: {min(changed)} has come or "
+                    "gone. Undo that, or use another --workdir."
+                )
+        write_json(self._seen, {"videos": videos})
 
 
 class Workdir:
@@ -38,20 +63,20 @@ class Workdir:
         if "://" in str(path):
             raise UserError(f"the workdir must be a local folder, not {path}.")
         self.path = Path(path).expanduser().absolute()
-        self.checkpoints = Checkpoints(self.path / "checkpoints", self.path / "frozen")
-        self.metrics = self.path / "metrics.jsonl"
-        self.tensorboard = self.path / "tensorboard"
+        self.checkpoints = Checkpoints(self.path)
+        self.pretraining = Pretraining(self.path / "pretrain")
         self.results = self.path / "results.json"
         self._manifest = self.path / "run.json"
 
     def has_run(self) -> bool:
         """Whether it holds work to keep. A run that saved nothing can start again differently."""
-        return self._manifest.exists() and (self.results.exists() or self.checkpoints.exist())
+        saved = self.checkpoints.exist() or self.pretraining.checkpoints.exist()
+        return self._manifest.exists() and (self.results.exists() or saved)
 
     def require_ours(self) -> None:
         """Refuses a folder in which a run would overwrite files that no run wrote."""
         ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard", "scores"}
-        ours |= {self.metrics.name, self.results.name}
+        ours |= {"pretrain", "metrics.jsonl", self.results.name}
         if self._manifest.exists():
             self.provenance()  # Refuses another program's file, or a newer format.
         elif taken := sorted(name for name in ours if (self.path / name).exists()):
@@ -62,9 +87,12 @@ class Workdir:
 
     def require_checkpoint(self) -> None:
         if not (self._manifest.exists() and self.checkpoints.exist()):
-            raise UserError(
-                f"{self.path} has no checkpoint. Train there first, or name a trained run's folder."
+            remedy = (
+                "To start from its pre-trained decoder, give it as model.decoder.weights."
+                if self.pretraining.results.exists()
+                else "Train there first, or name a trained run's folder."
             )
+            raise UserError(f"{self.path} has no checkpoint. {remedy}")
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -81,14 +109,11 @@ class Workdir:
         with held:
             yield
 
-    def create(
-        self, config: ConfigDict, vocabulary: Vocabulary, provenance: Provenance, frozen: Params
-    ) -> None:
+    def create(self, config: ConfigDict, vocabulary: Vocabulary, provenance: Provenance) -> None:
         manifest = {"format_version": FORMAT_VERSION} | dataclasses.asdict(provenance)
         write_json(self._manifest, manifest)
         write_json(self.path / "vocabulary.json", dataclasses.asdict(vocabulary))
         self.write_config(config)
-        self.checkpoints.save_frozen(frozen)
 
     def write_config(self, config: ConfigDict) -> None:
         """Stores the config, with paths that hold from any current folder."""
@@ -105,7 +130,7 @@ class Workdir:
         return self.path / "scores" / f"{split}.npz"
 
     def provenance(self) -> Provenance:
-        manifest = _read_json(self._manifest)
+        manifest = read_json(self._manifest)
         version = manifest.pop("format_version", None)
         if version is None:
             raise UserError(f"{self._manifest} is not arr_jax's. Choose another --workdir.")
@@ -118,15 +143,8 @@ class Workdir:
 
     def config(self) -> ConfigDict:
         self.provenance()  # A newer format's keys would be reported as unknown.
-        return with_values(default_config(), flatten(_read_json(self.path / "config.json")))
+        return with_values(default_config(), flatten(read_json(self.path / "config.json")))
 
     def vocabulary(self) -> Vocabulary:
-        stored = _read_json(self.path / "vocabulary.json")
+        stored = read_json(self.path / "vocabulary.json")
         return Vocabulary(**{field: tuple(names) for field, names in stored.items()})
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_text(encoding="utf-8")))
-    except (OSError, TypeError, ValueError) as error:
-        raise UserError(f"cannot read {path} ({error}). Restore it from a copy.") from None

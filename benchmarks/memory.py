@@ -15,8 +15,6 @@ from arr_jax.config import with_values
 from arr_jax.data.segments import Vocabulary
 from arr_jax.example import Example
 from arr_jax.models.params import get_params
-from arr_jax.training.objectives import joint_loss
-from arr_jax.training.optimizer import adam
 from arr_jax.training.step import TrainState, make_step
 
 EK100_ACTIONS = 3806
@@ -26,7 +24,7 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
     """The training step and its arguments. The weights are shapes, and the batch is zeros."""
     model = build.model(config, Vocabulary(tuple(map(str, range(EK100_ACTIONS)))))
     layout = build.layout(config)
-    optimizer = adam(build.schedule(config, 1000), config.train.weight_decay)
+    optimizer = build.plan(config, "train", 1000).optimizer
     trained, frozen = weights.split_frozen(config, get_params(model))
     state = jax.eval_shape(lambda params: TrainState.create(params, optimizer), trained)
     frozen = jax.eval_shape(lambda params: weights.place_frozen(params, model, layout), frozen)
@@ -35,7 +33,7 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
     clips = np.zeros((b, t, config.data.frames_per_clip, size, size, 3), np.uint8)
     numbers, flags = np.zeros((b, 1, t), np.int32), np.zeros((b, 1, t), bool)
     batch = layout.place(Example(clips, numbers, flags, numbers, numbers, flags[..., 0]))
-    return make_step(model, joint_loss, optimizer, layout, config.seed), (state, frozen, batch)
+    return make_step(model, build.objective(config), optimizer, layout, 0), (state, frozen, batch)
 
 
 def gigabytes(lowered: jax.stages.Lowered) -> float:

@@ -15,6 +15,7 @@ def get_config() -> ConfigDict:
     config.data.update(format="framewise", fps=15.0)
     config.prepare.fps = 15.0
     config.model.dtype = "bfloat16"
+    config.pretrain.learning_rate = 3e-5  # A few minutes of video are soon overfitted.
     # About a hundred targets give the paper's batch of 8 too few steps.
     config.train.update(epochs=3, batch_size=2, log_every=1, checkpoint_every=25)
     return config

@@ -14,6 +14,7 @@ def get_config() -> ConfigDict:
     config = arr_jax.load_config("gtea")
     config.data.num_clips = 4
     config.data.eval_crops = 1  # The centre, which is all that training sees.
+    config.pretrain.steps = 0
     config.model.encoder.trains = "none"
     config.model.decoder.update(width=128, depth=2, heads=4, max_positions=16)
     config.train.update(epochs=10, batch_size=8, learning_rate=1e-3, warmup=0.1)

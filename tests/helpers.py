@@ -24,6 +24,7 @@ TINY = {
     "model.decoder.width": 16,
     "model.decoder.depth": 1,
     "model.decoder.dropout": 0.1,
+    "pretrain.steps": 0,
     "train.steps": 9,
     "train.batch_size": 6,  # It divides neither the targets nor four devices.
     "train.log_every": 1,
@@ -54,6 +55,15 @@ def randomised(module, std=0.2):
         for name, x in get_params(module).items()
     }
     return with_params(module, params)
+
+
+def randomised_torch(model, std=0.2):
+    """The same for a PyTorch model, in evaluation mode."""
+    rng = np.random.default_rng(0)
+    for name, x in model.named_parameters():
+        is_scale = x.ndim == 1 and name.endswith("weight")
+        x.data = x.data.new_tensor(is_scale + rng.normal(0, std, x.shape))
+    return model.eval()
 
 
 def random_example(config, rng, actions=5):
@@ -112,3 +122,24 @@ def numbered_frames(count, height=32, width=48):
     frames = np.zeros((count, height, width, 3), np.uint8)
     frames[..., 0] = np.arange(count)[:, None, None]
     return frames
+
+
+def remux(source, target, edit=lambda index, packet: packet, prepare=lambda stream: None):
+    with av.open(source) as old, av.open(target, "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        prepare(stream)
+        for index, packet in enumerate(p for p in old.demux() if p.size):
+            if packet := edit(index, packet):
+                packet.stream = stream
+                new.mux(packet)
+    return target
+
+
+def damaged(tmp_path, lost):
+    def blank(index, packet):
+        if index in lost:
+            packet.update(bytes(packet.size))
+        return packet
+
+    whole = write_video(tmp_path / "a.mov", numbered_frames(60), 10, "png", "rgb24")
+    return remux(whole, tmp_path / "damaged.mov", blank)

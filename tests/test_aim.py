@@ -8,14 +8,16 @@ from flax import nnx
 
 import arr_jax
 from arr_jax import UserError, weights
-from arr_jax.models.aim import AIM, CLIP_MEAN, CLIP_STD, AIMConfig, is_adaptation
-from arr_jax.models.aim_weights import CLIP_FILE, from_torch, import_weights, torch_name
+from arr_jax.models.aim import AIM, CLIP_MEAN, CLIP_STD, is_adaptation
+from arr_jax.models.aim_weights import AIM_NAMING, CLIP_FILE, import_weights
+from arr_jax.models.backbone import BackboneConfig
 from arr_jax.models.params import get_params, with_params
+from arr_jax.models.weight_import import from_torch
 from tests.helpers import abstract_model, call, randomised, relative_error
 
 
 def tiny_aim(num_frames=4, drop_path=0.0, remat=False):
-    config = AIMConfig(64, 2, 4, 16, 48, num_frames, 0.25, 0.5, drop_path, remat)
+    config = BackboneConfig("aim", 64, 2, 4, 16, 48, num_frames, 0.25, 0.5, drop_path, remat)
     return nnx.eval_shape(lambda: AIM(config, dtype=jnp.float32, rngs=nnx.Rngs(0)))
 
 
@@ -39,10 +41,11 @@ def test_features_and_gradients_match_the_reference(shared, remat):
 
     assert kind == "AIM"
     assert relative_error(features, reference["features"]) < 1e-4
-    keys = {name: f"grad/backbone.{torch_name(name)}" for name in grads}
+    keys = {name: f"grad/{AIM_NAMING.their_names(name)[0]}" for name in grads}
     assert set(keys.values()) == {key for key in reference if key.startswith("grad/")}
     for name, key in keys.items():
-        assert relative_error(grads[name], from_torch(name, reference[key], 4)) < 1e-4, name
+        expected = from_torch(name, [reference[key]], grads[name].shape)
+        assert relative_error(grads[name], expected) < 1e-4, name
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 2e-2)])
@@ -50,7 +53,7 @@ def test_full_size_encoder_matches_the_reference_on_clip_weights(shared, dtype, 
     config = arr_jax.default_config()
     config.model.dtype = dtype
     encoder = AIM(abstract_model(config).config.encoder, dtype=dtype, rngs=nnx.Rngs(0))
-    kind, imported = import_weights(encoder, config.model.encoder.weights)
+    kind, imported = import_weights(encoder, weights.USUAL_CHECKPOINTS["aim"])
     reference = np.load(shared / "reference/aim_clip_b16.npz")
 
     feature = call(with_params(encoder, get_params(encoder) | imported), reference["clip"][None])
@@ -63,7 +66,7 @@ def test_full_size_encoder_trains_10_656_000_weights():
     config = arr_jax.default_config()
     trained, frozen = weights.split_frozen(config, get_params(abstract_model(config)))
     assert sum(x.size for name, x in trained.items() if name.startswith("encoder.")) == 10_656_000
-    assert all(name.startswith("encoder.") for name in frozen)
+    assert [name for name in frozen if not name.startswith("encoder.")] == ["feature_mean"]
 
 
 def test_clips_do_not_mix_but_frames_do():
@@ -103,7 +106,9 @@ def as_torch(encoder, prefix="backbone."):
             value = value.T
         elif name == "temporal_embedding":
             value = value[None]
-        tensors[prefix + torch_name(name)] = np.ascontiguousarray(value)
+        tensors[AIM_NAMING.their_names(name)[0].replace("backbone.", prefix)] = (
+            np.ascontiguousarray(value)
+        )
     return tensors
 
 

@@ -24,8 +24,13 @@ FROZEN = {"model.encoder.trains": "none", "data.eval_crops": 1}
 @pytest.fixture
 def encoded(monkeypatch):
     """The videos that have been encoded."""
-    names, encode = [], Extractor._encode
-    monkeypatch.setattr(Extractor, "_encode", lambda s, v: names.extend(v) or encode(s, v))
+    names, compute = [], Extractor._compute
+
+    def record(self, videos):
+        names.extend(video.path.stem for video in videos.values())
+        return compute(self, videos)
+
+    monkeypatch.setattr(Extractor, "_compute", record)
     return names
 
 
@@ -68,7 +73,7 @@ def test_features_are_keyed_by_what_changes_them(config):
     def key(changes=(), edit=lambda params: {}):
         changed = tiny_config(changes=changes)
         start = weights.Start(params | edit(params), {"encoder": ""}, [])
-        return Extractor.of(changed, build.model(changed, data.vocabulary), start).manifest.key
+        return Extractor.of(changed, start).manifest.key
 
     params = weights.starting_weights(config, build.model(config, data.vocabulary), data).params
     hidden, out = (f"encoder.blocks.0.mlp_adapter.{layer}.kernel" for layer in ("hidden", "out"))
@@ -95,9 +100,7 @@ def test_seeds_share_a_pretrained_encoders_features(config, monkeypatch):
 
     def key(seed):
         config.seed = seed
-        return Extractor.of(
-            config, model, weights.starting_weights(config, model, data)
-        ).manifest.key
+        return Extractor.of(config, weights.starting_weights(config, model, data)).manifest.key
 
     assert key(0) == key(1)
 

@@ -9,9 +9,9 @@ import torch
 import arr_jax
 from arr_jax import build, weights
 from arr_jax.devices import Layout
-from arr_jax.example import NO_LABEL, Example
+from arr_jax.example import NO_LABEL, Example, Steps
 from arr_jax.models.params import get_params
-from arr_jax.training.objectives import joint_loss
+from arr_jax.training.objectives import joint_loss, next_feature_loss
 from arr_jax.training.optimizer import adam, warmup_cosine
 from arr_jax.training.step import TrainState, make_step
 from benchmarks import memory
@@ -42,8 +42,32 @@ def test_joint_loss_is_equations_1_to_3(model):
     assert sums["loss"] == pytest.approx(sums["recognition_loss"] + sums["prediction_loss"])
 
 
+def test_either_loss_can_be_cut_back():
+    example = random_example(tiny_config(), np.random.default_rng(0))
+    config = tiny_config(changes={"loss.recognition": False, "loss.positions": "last"})
+    model, key = randomised(abstract_model(config)), jax.random.key(0)
+    y = np.asarray(jax.nn.log_softmax(call(model, example, key).next))
+
+    sums, _ = jax.jit(build.objective(config))(model, example, key)
+
+    assert sums.keys() == {"loss", "prediction_loss"}
+    assert sums["loss"] == pytest.approx(-y[0, -1, example.next_labels[0, -1]], rel=1e-5)
+
+
+def test_next_feature_loss_is_line_4_of_algorithm_1():
+    model, key = randomised(build.next_feature_model(tiny_config())), jax.random.key(0)
+    z = np.random.default_rng(0).standard_normal((5, 16), np.float32)
+    (predicted,) = np.asarray(call(model, z[None, :4], key))
+
+    real, padding = (jax.jit(next_feature_loss)(model, Steps(z, x), key) for x in (True, False))
+
+    expected = sum(np.mean((predicted[t - 1] - z[t]) ** 2) for t in range(1, 5))
+    assert real == ({"loss": pytest.approx(expected, rel=1e-5)}, 1)
+    assert padding == ({"loss": 0}, 0)
+
+
 def test_default_schedule_warms_up_for_20_of_50_epochs():
-    rates = np.asarray(build.schedule(arr_jax.default_config(), 5000)(np.arange(5001)))
+    rates = np.asarray(build.plan(arr_jax.default_config(), "train", 800).schedule(np.arange(5001)))
     assert rates.argmax() == pytest.approx(2000, abs=1)
     np.testing.assert_allclose(rates[[1000, 2000, 3500, 5000]], [5e-5, 1e-4, 5e-5, 0], atol=1e-7)
 

@@ -9,7 +9,7 @@ import pytest
 
 from arr_jax import UserError, read_frames
 from arr_jax.data.sources.video import Video
-from tests.helpers import numbered_frames, write_video
+from tests.helpers import damaged, numbered_frames, remux, write_video
 
 REAL_VIDEOS = {
     "videos/3gp_640x360.3gp": (400, 360, 640),
@@ -105,17 +105,6 @@ def test_times_that_have_no_frame_are_refused(tmp_path, times):
         read_frames(write_video(tmp_path / "a.avi", numbered_frames(3)), times)
 
 
-def remux(source, target, edit=lambda index, packet: packet, prepare=lambda stream: None):
-    with av.open(source) as old, av.open(target, "w") as new:
-        stream = new.add_stream_from_template(old.streams.video[0])
-        prepare(stream)
-        for index, packet in enumerate(p for p in old.demux() if p.size):
-            if packet := edit(index, packet):
-                packet.stream = stream
-                new.mux(packet)
-    return target
-
-
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
 def test_frames_come_upright(tmp_path, degrees, mirrored):
@@ -146,16 +135,6 @@ def test_time_starts_at_the_first_frame_that_a_cut_video_shows(tmp_path, name):
     path = remux(whole, tmp_path / name, cut)
     assert len(Video(path).times) < 80
     assert_seeks_match_decoding(path, single_reads=80)
-
-
-def damaged(tmp_path, lost):
-    def blank(index, packet):
-        if index in lost:
-            packet.update(bytes(packet.size))
-        return packet
-
-    whole = write_video(tmp_path / "a.mov", numbered_frames(60), 10, "png", "rgb24")
-    return remux(whole, tmp_path / "damaged.mov", blank)
 
 
 def test_the_frame_before_stands_in_for_a_damaged_one(tmp_path):

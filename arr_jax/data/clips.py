@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from einops import reduce
@@ -32,7 +33,7 @@ class Clips:
 
 @dataclasses.dataclass(frozen=True)
 class PixelClips(Clips):
-    videos: Mapping[str, Pixels]
+    videos: Mapping[Any, Pixels]
     sampling: timing.Sampling
     crops: Crops
     random_crop: bool
@@ -40,7 +41,7 @@ class PixelClips(Clips):
     def read(self, video: str, ends: Ends, labels: Labels, rng: np.random.Generator) -> Views:
         return self.pixels(video, ends, rng if self.random_crop else None)
 
-    def pixels(self, video: str, ends: Ends, rng: np.random.Generator | None = None) -> Views:
+    def pixels(self, video: Any, ends: Ends, rng: np.random.Generator | None = None) -> Views:
         """Under one crop drawn by `rng`, or else under each evaluation crop."""
         times = self.sampling.frame_times(ends)
         frames = self.videos[video].read(times.ravel(), self.crops.short_side)
@@ -58,26 +59,37 @@ class FeatureClips(Clips):
     def is_observed(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
         return timing.is_observed(ends - self.videos[video].times[0])
 
+    def is_stored(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
+        """False for a clip that needs a frame which the features leave out."""
+        return ~reduce(self._missing(video, self._times(video, ends)), "... n -> ...", "any")
+
     def problems(self, video: str, ends: Ends) -> list[str]:
-        features, times = self.videos[video], self._times(video, ends).ravel()
-        rows = timing.frames_shown(features.times, times)
-        ages = times - np.where(rows < 0, 0, features.times[rows])
-        missing = times[ages > features.longest_gap + timing.TOLERANCE]
+        times = self._times(video, ends)
+        missing = times[self._missing(video, times)]
         if not missing.size:
             return []
         return [
-            f"{features.path} has no feature for {missing.min():.2f} s. Use one that holds every "
-            "frame, or keep windows within what it holds by lowering data.num_clips."
+            f"{self.videos[video].path} has no feature for {missing.min():.2f} s. Use one that "
+            "holds every frame, or keep windows within what it holds by lowering data.num_clips."
         ]
 
     def read(self, video: str, ends: Ends, labels: Labels, rng: np.random.Generator) -> Views:
+        return [self.features(video, ends)]
+
+    def features(self, video: str, ends: Ends) -> Float[np.ndarray, "t d"]:
         features = self.videos[video]
         # An observed clip ends at or after the first row, so repeating that row shows nothing late.
         rows = np.maximum(timing.frames_shown(features.times, self._times(video, ends)), 0)
-        return [reduce(features.read(rows), "t n d -> t d", "mean")]
+        return reduce(features.read(rows), "t n d -> t d", "mean")
 
-    def _times(self, video: str, ends: Ends) -> Float[np.ndarray, "t n"]:
-        return ends[:, None] if self.videos[video].manifest else self.sampling.frame_times(ends)
+    def _times(self, video: str, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
+        return ends[..., None] if self.videos[video].manifest else self.sampling.frame_times(ends)
+
+    def _missing(self, video: str, times: Float[np.ndarray, "*x"]) -> Bool[np.ndarray, "*x"]:
+        features = self.videos[video]
+        rows = timing.frames_shown(features.times, times)
+        ages = times - np.where(rows < 0, 0, features.times[rows])
+        return ages > features.longest_gap + timing.TOLERANCE
 
 
 class LabelClips(Clips):

@@ -42,6 +42,10 @@ class Dataset:
     def targets(self, segments: Iterable[Segment]) -> list[Segment]:
         return [segment for segment in segments if segment.action != self.vocabulary.unknown]
 
+    def held_out(self, training: Iterable[Segment]) -> list[Segment]:
+        """The targets of any split that are not among the `training` segments."""
+        return self.targets(sorted(set(itertools.chain(*self.splits.values())) - set(training)))
+
     def manifests(self) -> list[Manifest]:
         """Those of the features that `extract` wrote."""
         found = {getattr(video, "manifest", None) for video in self.videos.values()}
@@ -164,15 +168,19 @@ def _width_mismatches(videos: Iterable[Any]) -> list[str]:
     ]
 
 
-def _hold_out(segments: Sequence[Segment], salt: str) -> tuple[list[Segment], list[Segment]]:
-    """Splits off whole videos by a hash of their names, leaving at least one on each side."""
+def held_out_videos(names: Iterable[str], salt: str, share: float) -> set[str]:
+    """A share of the videos, by a hash of their names. Of two or more, each side gets one."""
 
     def draw(video: str) -> float:
         return int.from_bytes(hashlib.sha256(f"{salt}/{video}".encode()).digest()[:8]) / 2**64
 
-    videos = sorted({segment.video for segment in segments}, key=draw)
-    if len(videos) < 2:
+    videos = sorted(names, key=draw)
+    count = sum(draw(video) < share for video in videos)
+    return set(videos[: min(max(count, 1), len(videos) - 1)])
+
+
+def _hold_out(segments: Sequence[Segment], salt: str) -> tuple[list[Segment], list[Segment]]:
+    held = held_out_videos({segment.video for segment in segments}, salt, HELD_OUT_SHARE)
+    if not held:
         raise UserError(f"the {salt} split holds out whole videos, so it needs at least two.")
-    count = sum(draw(video) < HELD_OUT_SHARE for video in videos)
-    held = set(videos[: min(max(count, 1), len(videos) - 1)])
     return [s for s in segments if s.video not in held], [s for s in segments if s.video in held]

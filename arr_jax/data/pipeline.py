@@ -8,34 +8,35 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grain
 import numpy as np
 
 from arr_jax.data.clips import PixelClips
+from arr_jax.data.footage import StepWindows
 from arr_jax.data.windows import Windows
-from arr_jax.example import Example
+from arr_jax.example import Example, Steps
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def steps_per_epoch(windows: Windows, batch_size: int) -> int:
-    return math.ceil(len(windows) / batch_size)
+def steps_per_epoch(windows: int, batch_size: int) -> int:
+    return math.ceil(windows / batch_size)
 
 
 def training_batches(
-    windows: Windows, batch_size: int, steps: range, seed: int, threads: int
-) -> Generator[Example]:
-    """The batches of these steps. An epoch shows each target once, and pads its last batch."""
-    slots = steps_per_epoch(windows, batch_size) * batch_size
+    windows: Windows | StepWindows, batch_size: int, steps: range, seed: int, threads: int
+) -> Generator[Any]:
+    """The batches of these steps. An epoch shows each window once, and pads its last batch."""
+    slots = steps_per_epoch(len(windows), batch_size) * batch_size
 
     @functools.lru_cache(maxsize=2)
     def order(epoch: int) -> np.ndarray:
         return np.random.default_rng([seed, epoch]).permutation(len(windows))
 
-    def read(position: int) -> Example | None:
+    def read(position: int) -> Example | Steps | None:
         epoch, slot = divmod(position, slots)
         if slot >= len(windows):
             return None
@@ -52,7 +53,8 @@ def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Gener
             windows.example(index, np.random.default_rng(index)) if index < len(windows) else None
         )
 
-    return _batches(windows, read, range(steps_per_epoch(windows, batch_size)), batch_size, threads)
+    steps = range(steps_per_epoch(len(windows), batch_size))
+    return _batches(windows, read, steps, batch_size, threads)
 
 
 def in_background(
@@ -67,28 +69,28 @@ def in_background(
 
 
 def _batches(
-    windows: Windows,
-    read: Callable[[int], Example | None],
+    windows: Windows | StepWindows,
+    read: Callable[[int], Any],
     steps: range,
     batch_size: int,
     threads: int,
-) -> Generator[Example]:
-    def read_batch(step: int) -> Example:
+) -> Generator[Any]:
+    def read_batch(step: int) -> Any:
         return _stack([read(step * batch_size + slot) for slot in range(batch_size)])
 
-    windows.true_labels()  # Computed once here, rather than by every thread at once.
-    if not isinstance(windows.clips, PixelClips):
+    if not (isinstance(windows, Windows) and isinstance(windows.clips, PixelClips)):
         # Such a window takes less time to read than to hand from one thread to another.
         yield from in_background(read_batch, steps, threads=1)
         return
+    windows.true_labels()  # Computed once here, rather than by every thread at once.
     positions = range(steps.start * batch_size, steps.stop * batch_size)
     with contextlib.closing(in_background(read, positions, threads, 2 * batch_size)) as examples:
         for _ in steps:
             yield _stack(list(itertools.islice(examples, batch_size)))
 
 
-def _stack(examples: Sequence[Example | None]) -> Example:
-    """Stacks examples, with zeros for those that are padding."""
+def _stack(examples: Sequence[Any]) -> Any:
+    """Stacks named tuples of arrays, with zeros for those that are `None`."""
     real = [example for example in examples if example is not None]
-    padding = [Example(*map(np.zeros_like, real[0]))] * (len(examples) - len(real))
-    return Example(*map(np.array, zip(*real, *padding, strict=True)))
+    padding = [list(map(np.zeros_like, real[0]))] * (len(examples) - len(real))
+    return real[0]._make(map(np.array, zip(*real, *padding, strict=True)))

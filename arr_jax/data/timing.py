@@ -50,15 +50,22 @@ class Sampling:
         starts = np.asarray(target_start)[..., None]
         return starts - self.anticipation_time - steps_back * self.clip_seconds
 
-    def frame_times(self, ends: Float[np.ndarray, " t"]) -> Float[np.ndarray, "t n"]:
+    def frame_times(self, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
         """n times δ/n apart, the last at e_t. Those before the video repeat its first frame."""
         n = self.frames_per_clip
-        return np.maximum(ends[:, None] - np.arange(n)[::-1] * self.clip_seconds / n, 0)
+        return np.maximum(ends[..., None] - np.arange(n)[::-1] * self.clip_seconds / n, 0)
 
 
 def is_observed(ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
     """False for a clip that ends before the video starts. Nothing is read for it."""
     return ends >= -TOLERANCE
+
+
+def is_clear(
+    first: Float[np.ndarray, " x"], last: Float[np.ndarray, " x"], start: float, stop: float
+) -> Bool[np.ndarray, " x"]:
+    """Whether no time from `first` to `last` lies in the segment from `start` to `stop`."""
+    return (last + TOLERANCE < start) | (stop <= first + TOLERANCE)
 
 
 class Timeline:

@@ -83,9 +83,9 @@ class Windows:
     @functools.cached_property
     def _labels(self) -> tuple[Int[np.ndarray, "targets t"], Int[np.ndarray, "targets t"]]:
         """Each clip's label, and the last action to have stopped before it."""
-        everything = set(itertools.chain(*self._dataset.splits.values()))
-        visible = set(self._segments) if self._training else everything
-        known, held_out = _by_video(visible), _by_video(self._dataset.targets(everything - visible))
+        everything = itertools.chain(*self._dataset.splits.values())
+        visible = set(self._segments if self._training else everything)
+        known, held_out = _by_video(visible), _by_video(self._dataset.held_out(visible))
         labels, previous = [], []
         for video, ends in self._ends_by_video():
             timeline = timing.Timeline(

@@ -3,9 +3,6 @@
 Axes: `k` clips, `n` frames, `p` tokens of a frame (the class token, then the patches), `d` width.
 """
 
-import dataclasses
-
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,11 +11,13 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
+from arr_jax.models.backbone import BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
     MLP,
     SelfAttention,
     drop,
     embedding,
+    exact_gelu,
     layer_norm,
     linear,
     split_key,
@@ -27,20 +26,6 @@ from arr_jax.models.params import Params
 
 CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 CLIP_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
-
-
-@dataclasses.dataclass(frozen=True)
-class AIMConfig:
-    width: int
-    depth: int
-    heads: int
-    patch_size: int
-    image_size: int
-    num_frames: int
-    adapter_ratio: float
-    adapter_scale: float
-    drop_path: float  # Stochastic depth in the last block; it rises from zero in the first.
-    remat: bool  # Recompute each block in the backward pass, to save memory.
 
 
 def is_adaptation(name: str) -> bool:
@@ -63,10 +48,6 @@ def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     return x * jax.nn.sigmoid(1.702 * x)
 
 
-def exact_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
-    return jax.nn.gelu(x, approximate=False)
-
-
 def stochastic_depth(
     branch: Float[Array, "k n p d"], rate: Float[ArrayLike, ""], key: PRNGKeyArray | None
 ) -> Float[Array, "k n p d"]:
@@ -77,7 +58,7 @@ def stochastic_depth(
 class AIMBlock(nnx.Module):
     """Figure 5a: one attention layer, used across frames and then within them, and an MLP."""
 
-    def __init__(self, config: AIMConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         def adapter() -> MLP:
             """A bottleneck whose output starts at zero, so that AIM starts as CLIP."""
             hidden = int(config.width * config.adapter_ratio)
@@ -114,14 +95,14 @@ class AIMBlock(nnx.Module):
 class AIM(nnx.Module):
     """Turns each clip into one feature, z_t = φ(C_t)."""
 
-    def __init__(self, config: AIMConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.config = config
-        width, patches = config.width, (config.image_size // config.patch_size) ** 2
+        width, tokens = config.width, 1 + config.num_patches
         self.patch_embedding = linear(
             3 * config.patch_size**2, width, use_bias=False, dtype=dtype, rngs=rngs
         )
         self.class_embedding = embedding(width, std=width**-0.5, rngs=rngs)
-        self.position_embedding = embedding(1 + patches, width, std=width**-0.5, rngs=rngs)
+        self.position_embedding = embedding(tokens, width, std=width**-0.5, rngs=rngs)
         self.temporal_embedding = embedding(config.num_frames, width, std=0, rngs=rngs)
         self.input_norm = layer_norm(width, rngs=rngs)
         self.blocks = nnx.List(
@@ -133,26 +114,13 @@ class AIM(nnx.Module):
         self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
     ) -> Float[Array, "k d"]:
         """Encodes RGB pixels from 0 to 255. A `key` turns stochastic depth on."""
-        x = self._embed(clips)
-        rates = np.linspace(0, self.config.drop_path, self.config.depth).tolist()
-        layers = list(zip(self.blocks, rates, split_key(key, len(rates)), strict=True))
-        if self.config.remat:
-            # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
-            stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
-            apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:]), None))
-            x, _ = jax.lax.scan(apply, x, stacked)
-        else:
-            for block, rate, block_key in layers:
-                x = block(x, rate, block_key)
+        x = run_blocks(self.blocks, self._embed(clips), self.config, key)
         return reduce(self.final_norm(x[:, :, 0]), "k n d -> k d", "mean")
 
     def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:
-        size, side, n = self.config.image_size, self.config.patch_size, self.config.num_frames
-        chex.assert_shape(clips, (None, n, size, size, 3))
-        pixels = (clips / 255 - CLIP_MEAN) / CLIP_STD
-        patches = rearrange(pixels, "k n (h i) (w j) c -> k n (h w) (i j c)", i=side, j=side)
-        class_token = repeat(self.class_embedding[...], "d -> k n 1 d", k=len(clips), n=n)
-        x = jnp.concatenate([class_token, self.patch_embedding(patches)], axis=2)
+        x = self.patch_embedding(patches(clips, self.config, CLIP_MEAN, CLIP_STD))
+        class_token = repeat(self.class_embedding[...], "d -> k n 1 d", k=len(x), n=x.shape[1])
+        x = jnp.concatenate([class_token, x], axis=2)
         x = x + self.position_embedding[...]
         x = x + rearrange(self.temporal_embedding[...], "n d -> n 1 d")
         return self.input_norm(x)

@@ -4,16 +4,21 @@ Axes: `k` clips, `m` windows, `t` positions, `d` width, and `a` classes, the las
 """
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from arr_jax.example import Example
-from arr_jax.models.aim import AIM, AIMConfig
+from arr_jax.models.aim import AIM
+from arr_jax.models.backbone import BackboneConfig
 from arr_jax.models.decoder import CausalDecoder, DecoderConfig
 from arr_jax.models.layers import linear, split_key
+from arr_jax.models.recurrent import CELLS, RecurrentDecoder
+from arr_jax.models.timesformer import TimeSformer
+from arr_jax.models.tubelets import VideoMAE, ViViT
 from arr_jax.models.vectors import (
     LabelEmbedding,
     LabelEmbeddingConfig,
@@ -21,12 +26,12 @@ from arr_jax.models.vectors import (
     StoredFeaturesConfig,
 )
 
-EncoderConfig = AIMConfig | StoredFeaturesConfig | LabelEmbeddingConfig
-_ENCODERS = {
-    AIMConfig: AIM,
-    StoredFeaturesConfig: StoredFeatures,
-    LabelEmbeddingConfig: LabelEmbedding,
-}
+EncoderConfig = BackboneConfig | StoredFeaturesConfig | LabelEmbeddingConfig
+Kinds = dict[str, Callable[..., Any]]
+
+BACKBONES: Kinds = {"aim": AIM, "timesformer": TimeSformer, "vivit": ViViT, "videomae": VideoMAE}
+DECODERS: Kinds = {"transformer": CausalDecoder, **dict.fromkeys(CELLS, RecurrentDecoder)}
+_ENCODERS: Kinds = {**BACKBONES, "features": StoredFeatures, "labels": LabelEmbedding}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,30 +39,47 @@ class ARRConfig:
     encoder: EncoderConfig
     decoder: DecoderConfig
     num_actions: int
+    recognises: bool
     dtype: str
 
 
 class Logits(NamedTuple):
-    current: Float[Array, "m t a"] | None  # r̂_t, before the softmax. Labels need no recognising.
+    current: Float[Array, "m t a"] | None  # r̂_t, before the softmax, if the model recognises.
     next: Float[Array, "m t a"]  # ŷ_t, before the softmax.
 
 
-class ARR(nnx.Module):
+class Reasoner(nnx.Module):
+    """The decoder and the way into it: what pre-training hands on to ARR."""
+
     def __init__(self, config: ARRConfig, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        dtype, classes = jnp.dtype(config.dtype), config.num_actions + 1
-        encoded, decoded = config.encoder.width, config.decoder.width
-        self.encoder = _ENCODERS[type(config.encoder)](config.encoder, dtype=dtype, rngs=rngs)
+        dtype, encoded, decoded = config.dtype, config.encoder.width, config.decoder.width
+        self.feature_mean = nnx.Param(jnp.zeros(encoded))  # Pre-training measures it.
         self.projection = (
             None if encoded == decoded else linear(encoded, decoded, dtype=dtype, rngs=rngs)
         )
-        self.decoder = CausalDecoder(config.decoder, dtype=dtype, rngs=rngs)
-        self.recognition_head = (
-            None
-            if isinstance(self.encoder, LabelEmbedding)
-            else linear(encoded, classes, dtype=jnp.float32, rngs=rngs)
-        )
-        self.next_action_head = linear(decoded, classes, dtype=jnp.float32, rngs=rngs)
+        self.decoder = DECODERS[config.decoder.kind](config.decoder, dtype=dtype, rngs=rngs)
+
+    def reason(
+        self,
+        features: Float[Array, "m t d"],
+        observed: Bool[Array, "m t"],
+        key: PRNGKeyArray | None,
+    ) -> Float[Array, "m t width"]:
+        x = features - self.feature_mean[...]
+        return self.decoder(x if self.projection is None else self.projection(x), observed, key)
+
+
+class ARR(Reasoner):
+    def __init__(self, config: ARRConfig, *, rngs: nnx.Rngs) -> None:
+        self.encoder = _ENCODERS[config.encoder.kind](config.encoder, dtype=config.dtype, rngs=rngs)
+        super().__init__(config, rngs=rngs)
+
+        def head(width: int) -> nnx.Linear:
+            return linear(width, config.num_actions + 1, dtype=jnp.float32, rngs=rngs)
+
+        self.recognition_head = head(config.encoder.width) if config.recognises else None
+        self.next_action_head = head(config.decoder.width)
 
     def __call__(self, example: Example, key: PRNGKeyArray | None = None) -> Logits:
         """Encodes each clip once and decodes each window. A `key` means training."""
@@ -71,8 +93,7 @@ class ARR(nnx.Module):
         observed: Bool[Array, "m t"],
         key: PRNGKeyArray | None = None,
     ) -> Logits:
-        inputs = features if self.projection is None else self.projection(features)
         return Logits(
             current=self.recognition_head(features) if self.recognition_head else None,
-            next=self.next_action_head(self.decoder(inputs, observed, key)),
+            next=self.next_action_head(self.reason(features, observed, key)),
         )

@@ -12,19 +12,12 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from arr_jax.models.layers import (
-    MLP,
-    SelfAttention,
-    drop,
-    embedding,
-    init_std,
-    layer_norm,
-    split_key,
-)
+from arr_jax.models.layers import Block, drop, embedding, init_std, layer_norm, split_key
 
 
 @dataclasses.dataclass(frozen=True)
 class DecoderConfig:
+    kind: str
     width: int
     depth: int
     heads: int
@@ -39,26 +32,6 @@ def causal_mask(observed: Bool[Array, "m t"]) -> Bool[Array, "m 1 t t"]:
     return earlier | jnp.eye(t, dtype=bool)
 
 
-class DecoderBlock(nnx.Module):
-    """Figure 5b."""
-
-    def __init__(self, config: DecoderConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        width = config.width
-        std = init_std(width) / (2 * config.depth) ** 0.5  # GPT-2's scale for residual branches.
-        self.dropout = config.dropout
-        self.attention_norm = layer_norm(width, rngs=rngs)
-        self.attention = SelfAttention(width, config.heads, out_std=std, dtype=dtype, rngs=rngs)
-        self.mlp_norm = layer_norm(width, rngs=rngs)
-        self.mlp = MLP(width, 4 * width, jax.nn.gelu, out_std=std, dtype=dtype, rngs=rngs)
-
-    def __call__(
-        self, x: Float[Array, "m t d"], mask: Bool[Array, "m 1 t t"], key: PRNGKeyArray | None
-    ) -> Float[Array, "m t d"]:
-        attention_key, mlp_key = split_key(key, 2)
-        x = x + drop(self.attention(self.attention_norm(x), mask), self.dropout, attention_key)
-        return x + drop(self.mlp(self.mlp_norm(x)), self.dropout, mlp_key)
-
-
 class CausalDecoder(nnx.Module):
     """Summarises the past at each position, p_t = ψ(z_1, ..., z_t)."""
 
@@ -67,8 +40,10 @@ class CausalDecoder(nnx.Module):
         self.position_embedding = embedding(
             config.max_positions, config.width, std=init_std(config.width), rngs=rngs
         )
+        sizes = config.width, config.heads, jax.nn.gelu
+        std = init_std(config.width) / (2 * config.depth) ** 0.5  # GPT-2's, for residual branches.
         self.blocks = nnx.List(
-            [DecoderBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
+            [Block(*sizes, out_std=std, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
         )
         self.final_norm = layer_norm(config.width, rngs=rngs)
 
@@ -84,5 +59,5 @@ class CausalDecoder(nnx.Module):
         x = drop(x + self.position_embedding[: x.shape[1]], self.dropout, input_key)
         mask = causal_mask(observed)
         for block, block_key in zip(self.blocks, block_keys, strict=True):
-            x = block(x, mask, block_key)
+            x = block(x, self.dropout, block_key, mask)
         return self.final_norm(x)

@@ -1,4 +1,4 @@
-"""Transformer layers that the encoder and the decoder share.
+"""Transformer layers that the encoders and the decoder share.
 
 Weights are float32. Matrix products run in `dtype`; norms, softmaxes and residual sums in float32.
 """
@@ -31,8 +31,12 @@ def linear(
     return nnx.Linear(inputs, outputs, use_bias=use_bias, kernel_init=init, dtype=dtype, rngs=rngs)
 
 
-def layer_norm(width: int, *, rngs: nnx.Rngs) -> nnx.LayerNorm:
-    return nnx.LayerNorm(width, epsilon=1e-5, rngs=rngs)
+def layer_norm(width: int, epsilon: float = 1e-5, *, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(width, epsilon=epsilon, rngs=rngs)
+
+
+def exact_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    return jax.nn.gelu(x, approximate=False)
 
 
 def embedding(*shape: int, rngs: nnx.Rngs, std: float) -> nnx.Param:
@@ -99,3 +103,36 @@ class MLP(nnx.Module):
 
     def __call__(self, x: Float[Array, "*b d"]) -> Float[Array, "*b d"]:
         return self.out(self.activation(self.hidden(x)))
+
+
+class Block(nnx.Module):
+    """Attention and then an MLP, each on a normalised residual branch, as in figure 5b."""
+
+    def __init__(
+        self,
+        width: int,
+        heads: int,
+        activation: Callable[[Array], Array],
+        epsilon: float = 1e-5,
+        *,
+        dtype: DTypeLike,
+        rngs: nnx.Rngs,
+        out_std: float | None = None,
+        drops_whole: bool = False,  # Stochastic depth, in place of dropout.
+    ) -> None:
+        self.shared = (1, 2) if drops_whole else ()
+        self.attention_norm = layer_norm(width, epsilon, rngs=rngs)
+        self.attention = SelfAttention(width, heads, out_std=out_std, dtype=dtype, rngs=rngs)
+        self.mlp_norm = layer_norm(width, epsilon, rngs=rngs)
+        self.mlp = MLP(width, 4 * width, activation, out_std=out_std, dtype=dtype, rngs=rngs)
+
+    def __call__(
+        self,
+        x: Float[Array, "b s d"],
+        rate: Float[ArrayLike, ""],
+        key: PRNGKeyArray | None,
+        mask: Bool[Array, "b 1 s s"] | None = None,
+    ) -> Float[Array, "b s d"]:
+        attention_key, mlp_key = split_key(key, 2)
+        x = x + drop(self.attention(self.attention_norm(x), mask), rate, attention_key, self.shared)
+        return x + drop(self.mlp(self.mlp_norm(x)), rate, mlp_key, self.shared)

@@ -14,6 +14,7 @@ from arr_jax.models.layers import embedding, init_std
 @dataclasses.dataclass(frozen=True)
 class StoredFeaturesConfig:
     width: int
+    kind = "features"
 
 
 class StoredFeatures(nnx.Module):
@@ -32,6 +33,7 @@ class StoredFeatures(nnx.Module):
 class LabelEmbeddingConfig:
     width: int
     classes: int
+    kind = "labels"
 
 
 class LabelEmbedding(nnx.Module):

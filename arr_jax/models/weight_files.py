@@ -1,7 +1,9 @@
 """Finds and reads files of pretrained weights. No code in them is ever run."""
 
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 import numpy as np
@@ -9,6 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from arr_jax.errors import UserError
+from arr_jax.files import read_json
 
 _TORCH_SUFFIXES = (".pth", ".pt", ".bin")
 
@@ -23,9 +26,16 @@ _NUMPY_SCALARS = [
 ]
 
 
-def read_tensors(source: str, filename: str) -> dict[str, np.ndarray]:
-    """Reads a file, or `filename` in a folder or in a Hugging Face repository."""
-    path = _locate(source, filename)
+def read_settings(source: str) -> dict[str, Any]:
+    """The `config.json` of a folder or of a Hugging Face repository."""
+    if Path(source).expanduser().is_file():
+        raise UserError(f"{source} is a file. Give the folder that holds it and its config.json.")
+    return read_json(_locate(source, ["config.json"]))
+
+
+def read_tensors(source: str, *filenames: str) -> dict[str, np.ndarray]:
+    """Reads a file, or the first of `filenames` in a folder or in a Hugging Face repository."""
+    path = _locate(source, filenames)
     if path.suffix in _TORCH_SUFFIXES:
         return _read_torch(path)
     try:
@@ -34,26 +44,27 @@ def read_tensors(source: str, filename: str) -> dict[str, np.ndarray]:
         raise UserError(f"{path} is not a safetensors file ({error}). Download it again.") from None
 
 
-def _locate(source: str, filename: str) -> Path:
-    path = Path(source).expanduser()
-    if path.is_dir():
-        path = path / filename
-    if path.is_file():
-        return path
-    is_file_name = path.suffix in (".safetensors", *_TORCH_SUFFIXES)
-    if is_file_name or source.count("/") != 1 or source.startswith((".", "/", "~")):
+def _locate(source: str, filenames: Sequence[str]) -> Path:
+    path, wanted = Path(source).expanduser(), " or ".join(filenames)
+    for candidate in (path, *(path / name for name in filenames)):
+        if candidate.is_file():
+            return candidate
+    is_local = path.exists() or path.suffix in (".safetensors", *_TORCH_SUFFIXES)
+    if is_local or source.count("/") != 1 or source.startswith((".", "/", "~")):
         raise UserError(
-            f"there are no weights at {path}. Give a file, a folder that holds {filename}, "
+            f"there are no weights at {path}. Give a folder that holds {wanted}, "
             "or a Hugging Face name such as owner/model."
         )
-    try:
-        return Path(huggingface_hub.hf_hub_download(source, filename))
-    except Exception as error:  # The client's errors share no base class.
-        raise UserError(
-            f"{source} is not a local path, and its {filename} did not download from Hugging Face "
-            f"({type(error).__name__}). Check the name and the network, or give a folder that "
-            "holds the file."
-        ) from error
+    for name in filenames:
+        try:
+            return Path(huggingface_hub.hf_hub_download(source, name))
+        except Exception as error:  # The client's errors share no base class.
+            failure = error
+    raise UserError(
+        f"{source} is not a local path, and its {wanted} did not download from Hugging Face "
+        f"({type(failure).__name__}). Check the name and the network, or give a folder that "
+        "holds the file."
+    ) from failure
 
 
 def _read_torch(path: Path) -> dict[str, np.ndarray]:

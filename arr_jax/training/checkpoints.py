@@ -26,8 +26,15 @@ class Totals:
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoints:
-    folder: Path
-    frozen_folder: Path
+    root: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.root / "checkpoints"
+
+    @property
+    def frozen_folder(self) -> Path:
+        return self.root / "frozen"
 
     def exist(self) -> bool:
         return bool(self._steps())
@@ -37,8 +44,7 @@ class Checkpoints:
         return max(self._steps(), default=0)
 
     def save_frozen(self, frozen: Params) -> None:
-        if frozen:
-            ocp.save(self.frozen_folder, frozen, overwrite=True)
+        ocp.save(self.frozen_folder, frozen, overwrite=True)
 
     def save(self, state: TrainState, totals: Totals) -> None:
         """Returns once the checkpoint is whole on disk, and only then drops older ones."""
@@ -52,8 +58,6 @@ class Checkpoints:
             )
 
     def load_frozen(self, like: Params, sharding: jax.sharding.Sharding) -> Params:
-        if not like:
-            return {}
         with _reading(self.frozen_folder):
             return ocp.load(self.frozen_folder, _placed(like, sharding))
 

@@ -10,16 +10,16 @@ from arr_jax.training.checkpoints import Totals
 
 
 class TrainingLog:
-    def __init__(
-        self, metrics: Path, tensorboard: Path, schedule: optax.Schedule, resumed_at: int
-    ) -> None:
+    def __init__(self, folder: Path, schedule: optax.Schedule, resumed_at: int) -> None:
         """Drops what an earlier attempt logged after the step that this one resumes at."""
         self._schedule = schedule
-        self._file = metrics.open("a+b")
+        self._file = (folder / "metrics.jsonl").open("a+b")
         self._file.seek(0)
         whole = [line for line in self._file if line.endswith(b"\n")]
         self._file.truncate(sum(len(x) for x in whole if json.loads(x)["step"] <= resumed_at))
-        self._events = SummaryWriter(str(tensorboard), purge_step=resumed_at + 1, flush_secs=10)
+        self._events = SummaryWriter(
+            str(folder / "tensorboard"), purge_step=resumed_at + 1, flush_secs=10
+        )
 
     def write(self, step: int, metrics: dict[str, float], totals: Totals) -> None:
         values = metrics | {"learning_rate": float(self._schedule(step - 1))}

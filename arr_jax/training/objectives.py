@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from arr_jax.example import NO_LABEL, Example
+from arr_jax.example import NO_LABEL, Example, Steps
 from arr_jax.models.arr import ARR
+from arr_jax.models.next_feature import NextFeature
 
 
 class Losses(NamedTuple):
@@ -23,15 +25,24 @@ Objective = Callable[[Any, Any, PRNGKeyArray], Losses]
 """A pure function of a model, one example and a key."""
 
 
-def joint_loss(model: ARR, example: Example, key: PRNGKeyArray) -> Losses:
-    """Equations 1 to 3."""
+def joint_loss(model: ARR, example: Example, key: PRNGKeyArray, last_only: bool = False) -> Losses:
+    """Equations 1 to 3. With `last_only`, equation 2 keeps only the target's term."""
     logits = model(example, key)
     counted = example.observed & example.real[:, None]
-    sums = {"prediction_loss": _cross_entropy(logits.next, example.next_labels, counted)}  # Eq. 2.
+    kept = np.s_[:, -1:] if last_only else np.s_[:, :]
+    predictions = logits.next[kept], example.next_labels[kept], counted[kept]
+    sums = {"prediction_loss": _cross_entropy(*predictions)}  # Eq. 2.
     if logits.current is not None:
         sums["recognition_loss"] = _cross_entropy(logits.current, example.labels, counted)  # Eq. 1.
     sums["loss"] = sums["prediction_loss"] + sums.get("recognition_loss", 0)  # Eq. 3.
     return Losses(sums, jnp.sum(example.real))
+
+
+def next_feature_loss(model: NextFeature, steps: Steps, key: PRNGKeyArray) -> Losses:
+    """Line 4 of Algorithm 1."""
+    features = jnp.asarray(steps.features)[None]
+    errors = optax.squared_error(model(features[:, :-1], key), features[:, 1:])
+    return Losses({"loss": jnp.sum(errors.mean(axis=-1)) * steps.real}, jnp.sum(steps.real))
 
 
 def _cross_entropy(

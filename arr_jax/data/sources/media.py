@@ -135,10 +135,10 @@ def files(root: Path, suffixes: Iterable[str]) -> Iterator[Path]:
         yield from (folder / name for name in names if name.lower().endswith(endings))
 
 
-def file_fingerprint(path: Path) -> str:
+def file_fingerprint(path: Path, with_time: bool = True) -> str:
     """A hash of a file's size, modification time and two ends. Moving the file leaves it alone."""
     status = path.stat()
-    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns}".encode())
+    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns * with_time}".encode())
     with path.open("rb") as file:
         digest.update(file.read(_SAMPLED_BYTES))
         file.seek(max(status.st_size - _SAMPLED_BYTES, 0))

@@ -1,0 +1,113 @@
+"""The unlabelled video that pre-training may see, and its windows of steps (section 3.4)."""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from arr_jax.data import timing
+from arr_jax.data.clips import FeatureClips
+from arr_jax.data.dataset import Dataset
+from arr_jax.data.segments import Segment
+from arr_jax.data.sources import media
+from arr_jax.data.text import clean_name
+from arr_jax.example import Steps
+
+
+class Footage(NamedTuple):
+    """One video. It is known again by its name or by its content."""
+
+    name: str
+    content: str  # Of its file. Empty for frames and features.
+    gaps: Sequence[tuple[float, float]] = ()  # The held-out segments, which are not to be seen.
+
+    def shows(self, segment: Segment) -> bool:
+        return not any(a <= segment.start and segment.stop <= b for a, b in self.gaps)
+
+
+def own_footage(data: Dataset, training: Sequence[Segment]) -> dict[str, Footage]:
+    """The videos of the `training` segments, without any other target that lies in them."""
+    gaps = collections.defaultdict(list)
+    for segment in data.held_out(training):
+        gaps[segment.video].append((segment.start, segment.stop))
+    names = sorted({segment.video for segment in training})
+    return {name: Footage(name, _content(data, name), gaps[name]) for name in names}
+
+
+def outside_files(
+    folders: Sequence[Path], data: Dataset, skipped: dict[str, str]
+) -> dict[str, Path]:
+    """The folders' videos by their content, each once. Those of the dataset are `skipped`."""
+    rows = [segment for rows in data.splits.values() for segment in rows]
+    names = {media.Spelling.of(video).stem for video in {s.video for s in rows}}
+    names |= {segment.id for segment in rows}  # EGTEA's trimmed clips are named so.
+    contents = {_content(data, name) for name in data.videos}
+    found: dict[str, Path] = {}
+    for path in (path for root in folders for path in media.files(root, media.VIDEO_SUFFIXES)):
+        try:
+            content = media.file_fingerprint(path, with_time=False)
+        except OSError as error:
+            skipped[str(path)] = f"it cannot be read: {error.strerror}."
+            continue
+        if content in contents or clean_name(path.stem) in names:
+            skipped[str(path)] = "it has the name or the content of one of the dataset's videos."
+        elif not (first := found.setdefault(content, path)).samefile(path):
+            skipped[str(path)] = f"it is a copy of {first}."
+    return found
+
+
+def leaked(seen: Sequence[Footage], data: Dataset, training: Sequence[Segment]) -> list[str]:
+    """The videos in which `seen` shows a target that this run holds out."""
+    known = collections.defaultdict(list)
+    for video in seen:
+        known[video.name].append(video)
+        known[video.content or video.name].append(video)
+    held_out = data.held_out(training)
+    same = {
+        name: known[name] + known[media.Spelling.of(name).stem] + known[_content(data, name)]
+        for name in {segment.video for segment in held_out}
+    }
+    return sorted({s.video for s in held_out if any(video.shows(s) for video in same[s.video])})
+
+
+def _content(data: Dataset, name: str) -> str:
+    path = data.videos[name].path if name in data.videos else Path()
+    is_video = path.suffix.lower() in media.VIDEO_SUFFIXES
+    return media.file_fingerprint(path, with_time=False) if is_video else ""
+
+
+def window_ends(clips: FeatureClips, key: str, video: Footage, interval: float) -> np.ndarray:
+    """The multiples of `interval` at which a whole window of steps ends, clear of the gaps."""
+    features, sampling = clips.videos[key], clips.sampling
+    ends = timing.grid(float(features.times[-1]), interval)
+    steps = sampling.clip_ends(ends)
+    usable = (clips.is_observed(key, steps) & clips.is_stored(key, steps)).all(axis=1)
+    # A clip reaches back by δ and a stored row may be as old again. One that sees ahead by some
+    # frames sees as far behind.
+    earliest = steps[:, 0] - 2 * sampling.clip_seconds - 2 * features.times[0]
+    for start, stop in video.gaps:
+        usable &= timing.is_clear(earliest, ends, start, stop)
+    return ends[usable]
+
+
+class StepWindows:
+    """The windows that end at these times of each video."""
+
+    def __init__(self, clips: FeatureClips, ends: Mapping[str, np.ndarray]) -> None:
+        self._clips = clips
+        self._videos = [key for key, times in ends.items() for _ in times]
+        self._ends = np.concatenate([[], *ends.values()])
+
+    def __len__(self) -> int:
+        return len(self._videos)
+
+    def example(self, index: int, rng: np.random.Generator | None = None) -> Steps:
+        steps = self._clips.sampling.clip_ends(self._ends[index])
+        return Steps(self._clips.features(self._videos[index], steps), np.ones((), bool))
+
+    def sample(self, most: int) -> Iterator[np.ndarray]:
+        """The features of evenly spaced windows."""
+        for index in range(0, len(self), 1 + len(self) // most):
+            yield self.example(index).features

@@ -1,0 +1,86 @@
+"""What the encoders of pixels share: their sizes, their patches and their stack of blocks.
+
+Axes: `k` clips, `n` frames, `p` tokens of a frame, `d` width.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TypeVar
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from einops import rearrange
+from flax import nnx
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float, PRNGKeyArray, Real
+
+from arr_jax.models.layers import split_key
+
+Tokens = TypeVar("Tokens")
+
+
+@dataclasses.dataclass(frozen=True)
+class BackboneConfig:
+    kind: str
+    width: int
+    depth: int
+    heads: int
+    patch_size: int
+    image_size: int
+    num_frames: int
+    adapter_ratio: float  # Only AIM has adapters.
+    adapter_scale: float
+    drop_path: float  # Stochastic depth in the last block; it rises from zero in the first.
+    remat: bool  # Recompute each block in the backward pass, to save memory.
+
+    @property
+    def num_patches(self) -> int:
+        return (self.image_size // self.patch_size) ** 2
+
+
+def patches(
+    clips: Real[Array, "k n h w c"],
+    config: BackboneConfig,
+    mean: ArrayLike,
+    std: ArrayLike,
+    frames: int = 1,
+) -> Float[Array, "k steps p values"]:
+    """Normalises RGB pixels from 0 to 255, and cuts them into patches that span `frames` each.
+
+    A clip that does not divide into those repeats its first frame.
+    """
+    size, side, n = config.image_size, config.patch_size, config.num_frames
+    chex.assert_shape(clips, (None, n, size, size, 3))
+    if missing := -n % frames:
+        clips = clips[:, np.maximum(np.arange(-missing, n), 0)]
+    pixels = (clips / 255 - mean) / std
+    return rearrange(
+        pixels, "k (n f) (h i) (w j) c -> k n (h w) (f i j c)", f=frames, i=side, j=side
+    )
+
+
+def run_blocks(
+    blocks: Sequence[nnx.Module], x: Tokens, config: BackboneConfig, key: PRNGKeyArray | None
+) -> Tokens:
+    """Calls each `block(x, drop_path, key)` in turn."""
+    rates = np.linspace(0, config.drop_path, config.depth).tolist()
+    layers = list(zip(blocks, rates, split_key(key, len(rates)), strict=True))
+    if config.remat:
+        # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
+        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
+        apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:]), None))
+        return jax.lax.scan(apply, x, stacked)[0]
+    for block, rate, block_key in layers:
+        x = block(x, rate, block_key)
+    return x
+
+
+def resample_frames(table: Float[ArrayLike, "old ..."], n: int) -> Float[np.ndarray, "n ..."]:
+    """Interpolates a temporal embedding linearly, at the centres of n equal parts of the clip."""
+    table = np.asarray(table)
+    old = len(table)
+    centres = (np.arange(n) + 0.5) * old / n - 0.5
+    shares = np.array([np.interp(centres, np.arange(old), row) for row in np.eye(old)])
+    return np.tensordot(shares, table, (0, 0)).astype(np.float32)

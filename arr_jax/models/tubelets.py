@@ -1,0 +1,82 @@
+"""ViViT and VideoMAE (Table 6). Their patches span two frames, and all attend to one another.
+
+Axes: `k` clips, `n` pairs of frames, `p` patches of a pair, `s` all of a clip's tokens, `d` width.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from einops import rearrange, reduce, repeat
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, PRNGKeyArray, Real
+
+from arr_jax.models.backbone import BackboneConfig, patches, run_blocks
+from arr_jax.models.layers import Block, embedding, exact_gelu, init_std, layer_norm, linear
+
+TUBELET_FRAMES = 2
+IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
+
+
+class TubeletTransformer(nnx.Module):
+    epsilon: float
+    activation: Callable[[Array], Array]
+
+    def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.config = config
+        width, values = config.width, 3 * TUBELET_FRAMES * config.patch_size**2
+        sizes = width, config.heads, self.activation, self.epsilon
+        self.patch_embedding = linear(values, width, dtype=dtype, rngs=rngs)
+        self.blocks = nnx.List(
+            [Block(*sizes, drops_whole=True, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
+        )
+
+
+class ViViT(TubeletTransformer):
+    """Its positions are learned, and a clip's feature is its class token."""
+
+    epsilon, activation = 1e-6, staticmethod(jax.nn.gelu)
+
+    def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        super().__init__(config, dtype=dtype, rngs=rngs)
+        width, std = config.width, init_std(config.width)
+        n = math.ceil(config.num_frames / TUBELET_FRAMES)
+        self.class_embedding = embedding(width, std=std, rngs=rngs)
+        self.temporal_embedding = embedding(n, config.num_patches, width, std=std, rngs=rngs)
+        self.final_norm = layer_norm(width, self.epsilon, rngs=rngs)
+
+    def __call__(
+        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        x = self.patch_embedding(patches(clips, self.config, 0.5, 0.5, TUBELET_FRAMES))
+        x = rearrange(x + self.temporal_embedding[...], "k n p d -> k (n p) d")
+        x = jnp.concatenate([repeat(self.class_embedding[...], "d -> k 1 d", k=len(x)), x], axis=1)
+        return self.final_norm(run_blocks(self.blocks, x, self.config, key)[:, 0])
+
+
+class VideoMAE(TubeletTransformer):
+    """Its positions are fixed sinusoids, and a clip's feature is the mean of its tokens."""
+
+    epsilon, activation = 1e-12, staticmethod(exact_gelu)
+
+    def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        super().__init__(config, dtype=dtype, rngs=rngs)
+        self.final_norm = layer_norm(config.width, rngs=rngs)
+
+    def __call__(
+        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        x = patches(clips, self.config, IMAGENET_MEAN, IMAGENET_STD, TUBELET_FRAMES)
+        x = rearrange(self.patch_embedding(x), "k n p d -> k (n p) d")
+        x = run_blocks(self.blocks, x + _sinusoids(*x.shape[1:]), self.config, key)
+        return self.final_norm(reduce(x, "k s d -> k d", "mean"))
+
+
+def _sinusoids(tokens: int, width: int) -> Float[Array, "s d"]:
+    channel = np.arange(width)
+    angles = np.arange(tokens)[:, None] / 10_000 ** (channel // 2 * 2 / width)
+    return jnp.asarray(np.where(channel % 2, np.cos(angles), np.sin(angles)), jnp.float32)
