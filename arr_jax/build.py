@@ -1,7 +1,8 @@
 """Turns a config into the objects that do the work. Nothing below this reads a `ConfigDict`."""
 
 import functools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from flax import nnx
@@ -9,10 +10,10 @@ from ml_collections import ConfigDict
 
 from arr_jax import devices, loading
 from arr_jax.config import reads_pixels
-from arr_jax.data import pipeline
 from arr_jax.data.clips import Clips, FeatureClips, LabelClips, PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.packing import PackedWindows
 from arr_jax.data.segments import Segment, Vocabulary
 from arr_jax.data.sources.features import Features
 from arr_jax.data.timing import Sampling
@@ -25,6 +26,8 @@ from arr_jax.models.next_feature import NextFeature
 from arr_jax.models.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
 from arr_jax.training.loop import Plan
 from arr_jax.training.objectives import Objective, joint_loss
+
+_CPU_TOKENS = 800
 
 
 def sampling(config: ConfigDict) -> Sampling:
@@ -59,6 +62,11 @@ def training_windows(
         else _clips(config, data, training=True)
     )
     return Windows(data, segments, sampling(config), clips, config.data.unlabeled, training=True)
+
+
+def examples(config: ConfigDict, windows: Windows) -> Windows | PackedWindows:
+    shared = config.train.shared_clips
+    return PackedWindows(windows, shared, config.seed) if shared else windows
 
 
 def evaluation_windows(config: ConfigDict, data: Dataset) -> Windows:
@@ -109,10 +117,10 @@ def vector_layout(batch_size: int) -> devices.Layout:
     return devices.Layout.over_all_devices(batch_size, batch_size)
 
 
-def plan(config: ConfigDict, stage: str, windows: int) -> Plan:
-    """That of the stage `train` or `pretrain`, for this many windows an epoch."""
+def plan(config: ConfigDict, stage: str, count: Callable[[int], int]) -> Plan:
+    """That of the stage `train` or `pretrain`, given the `count` of each epoch's examples."""
     own, train = config[stage], config.train
-    steps = own.steps or own.epochs * pipeline.steps_per_epoch(windows, own.batch_size)
+    steps = own.steps or sum(math.ceil(count(e) / own.batch_size) for e in range(own.epochs))
     recipe = own.learning_rate, own.warmup, train.weight_decay, config.seed
     return Plan(stage, steps, *recipe, train.log_every, train.checkpoint_every)
 
@@ -134,7 +142,9 @@ def next_feature_model(config: ConfigDict) -> NextFeature:
 
 def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: bool) -> ARRConfig:
     def sizes(part: ConfigDict) -> dict[str, Any]:
-        return {key: value for key, value in part.items() if key not in ("weights", "trains")}
+        return {
+            key: value for key, value in part.items() if key not in ("weights", "trains", "int8")
+        }
 
     encoder: EncoderConfig
     if config.data.input == "labels":
@@ -146,6 +156,7 @@ def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: b
             image_size=config.data.crop_size,
             num_frames=config.data.frames_per_clip,
             remat=config.train.remat,
+            clips_at_once=_clips_at_once(config),
             **sizes(config.model.encoder),
         )
     return ARRConfig(
@@ -153,8 +164,19 @@ def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: b
         DecoderConfig(**sizes(config.model.decoder)),
         num_actions=len(vocabulary.actions),
         recognises=config.loss.recognition and config.data.input != "labels",
-        dtype=devices.native_dtype() if config.model.dtype == "auto" else config.model.dtype,
+        dtype=dtype(config),
     )
+
+
+def _clips_at_once(config: ConfigDict) -> int | None:
+    """A CPU is fastest on about as many tokens as its cache holds, and other devices on all."""
+    side = config.data.crop_size // config.model.encoder.patch_size
+    tokens = config.data.frames_per_clip * side**2
+    return max(_CPU_TOKENS // tokens, 1) if devices.on_cpu() else None
+
+
+def dtype(config: ConfigDict) -> str:
+    return devices.native_dtype() if config.model.dtype == "auto" else config.model.dtype
 
 
 def supervision(config: ConfigDict) -> dict[str, int]:

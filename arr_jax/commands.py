@@ -9,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax import build, loading, stages, weights
+from arr_jax import build, devices, loading, stages, weights
 from arr_jax.config import pretrains, reads_pixels, with_values
 from arr_jax.config_checks import EVALUATION_KEYS, INCIDENTAL_KEYS, check_config
 from arr_jax.data.dataset import Dataset
@@ -144,7 +144,9 @@ def _train(
 ) -> tuple[dict[str, Any], Predictions]:
     run.require_ours()
     config, data = _open(config, output)
-    steps = build.plan(config, "train", len(build.training_windows(config, data))).steps
+    steps = build.plan(
+        config, "train", build.examples(config, build.training_windows(config, data)).count
+    ).steps
     build.evaluation_windows(config, data)  # An empty split is refused now, not after training.
     if pretrains(config) and not run.pretraining.figures():
         loading.unlabelled_folders(config)  # And so is a missing folder.
@@ -190,4 +192,5 @@ def _checked(config: ConfigDict) -> ConfigDict:
     """A complete and valid copy of the caller's config."""
     config = with_values(config, {})
     check_config(config)
+    devices.keep_compilations(loading.cache(config) / "compiled")
     return config

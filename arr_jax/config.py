@@ -53,6 +53,8 @@ def default_config() -> ConfigDict:
         "adapter_ratio": 0.25,
         "adapter_scale": 0.5,
         "drop_path": 0.2,
+        "patch_drop": 0.0,
+        "int8": False,
     }
     decoder = {
         "kind": "transformer",
@@ -76,6 +78,7 @@ def default_config() -> ConfigDict:
         "epochs": 50,
         "steps": placeholder(int),
         "batch_size": 8,
+        "shared_clips": placeholder(int),
         "micro_batch_size": placeholder(int),
         "remat": False,
         "learning_rate": 1e-4,

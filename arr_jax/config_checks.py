@@ -24,9 +24,15 @@ _CHOICES = {
     "model.encoder.trains": ("adapters", "all", "none"),
     "evaluation.headline": METRICS,
 }
-_RATES = ("model.encoder.drop_path", "model.decoder.dropout", "train.warmup", "pretrain.warmup")
+_RATES = (
+    "model.encoder.drop_path",
+    "model.encoder.patch_drop",
+    "model.decoder.dropout",
+    "train.warmup",
+    "pretrain.warmup",
+)
 _LEVELS = ("submission.sls_pt", "submission.sls_tl", "submission.sls_td")
-_MOST = {"prepare.quality": 100} | dict.fromkeys(_LEVELS, 5)
+_MOST = {"prepare.quality": 100, "seed": 2**32 - 1} | dict.fromkeys(_LEVELS, 5)
 _MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay"}
 _MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead", "pretrain.steps"}
 
@@ -38,7 +44,7 @@ INCIDENTAL_KEYS = frozenset(
 """Where the data lies, and how work is done and reported. None changes what a run learns."""
 
 EVALUATION_KEYS = frozenset(
-    {"data.eval_split", "data.eval_crops", "model.dtype", "prepare.enabled"}
+    {"data.eval_split", "data.eval_crops", "model.dtype", "model.encoder.int8", "prepare.enabled"}
 )
 """What may also change when a trained run is scored again."""
 
@@ -83,15 +89,24 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
         yield "data.num_clips must be at most model.decoder.max_positions."
     if is_transformer and model.decoder.width % model.decoder.heads:
         yield "model.decoder.width must be a multiple of model.decoder.heads."
+    spacing = data.clip_seconds or data.anticipation_time
+    if shared := config.train.shared_clips:
+        if shared < data.num_clips:
+            yield "train.shared_clips must be at least data.num_clips."
+        if spacing > data.anticipation_time:
+            yield "train.shared_clips needs data.clip_seconds of at most data.anticipation_time."
+        if data.input == "features":
+            yield "train.shared_clips saves nothing on stored features. Set it to none."
     if not reads_pixels(config):
         if config.pretrain.videos and pretrains(config):
             yield "pretrain.videos need an encoder of pixels, and data.input is features."
         return
-    spacing = data.clip_seconds or data.anticipation_time
     if pretrains(config) and (data.feature_interval or 0) > spacing:
         yield f"to pre-train, data.feature_interval must be at most the clips' {spacing:g} s."
     if model.encoder.trains == "adapters" and model.encoder.kind != "aim":
         yield f"{model.encoder.kind} has no adapters. Set model.encoder.trains to all or none."
+    if model.encoder.patch_drop and model.encoder.kind != "aim":
+        yield "only aim drops patches. Set model.encoder.patch_drop to 0."
     if data.crop_size > data.short_side:
         yield "data.crop_size must be at most data.short_side."
     if data.crop_size % model.encoder.patch_size:

@@ -18,6 +18,7 @@ from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
 from arr_jax import build, loading, weights
+from arr_jax.config import with_values
 from arr_jax.data import timing
 from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
@@ -42,7 +43,7 @@ from arr_jax.models.params import Params, get_params, with_params
 
 logger = logging.getLogger(__name__)
 
-_SETTINGS = ["data.frames_per_clip", "data.short_side", "data.crop_size"]
+_SETTINGS = ["data.frames_per_clip", "data.short_side", "data.crop_size", "model.encoder.int8"]
 _SETTINGS += ["model.encoder.heads", "model.encoder.adapter_scale"]  # No weight's shape shows them.
 
 _FRAMES_A_WINDOW = 32
@@ -62,13 +63,15 @@ class Extractor:
 
     @classmethod
     def of(cls, config: ConfigDict, start: weights.Start) -> "Extractor":
+        if aim.is_unadapted(start.params):  # Then neither its adapters nor their seed matter.
+            config = with_values(config, {"model.encoder.adapter_ratio": 0})
         model = build.model(config, Vocabulary(()))
-        params = {name: x for name, x in start.params.items() if name.startswith("encoder.")}
-        params = weights.fit_frames(params, get_params(model))
+        like = {name: x for name, x in get_params(model).items() if name.startswith("encoder.")}
+        params = weights.fit_frames({name: start.params[name] for name in like}, like)
         interval, spacing = build.feature_interval(config), build.sampling(config).clip_seconds
         settings = [interval, spacing, model.config.dtype, *(config[key] for key in _SETTINGS)]
         digest = hashlib.sha256(repr(settings).encode())
-        for name, value in sorted(aim.effective_params(params).items()):
+        for name, value in sorted(params.items()):
             unsigned_zeros = np.asarray(value) + 0.0  # A seed picks the signs of initial zeros.
             digest.update(f"{name} {value.shape}".encode() + unsigned_zeros.tobytes())
         key = digest.hexdigest()[:24]
@@ -181,14 +184,13 @@ class _Encoder:
 
     def __init__(self, config: ConfigDict, model: ARR, params: Params) -> None:
         self._layout = build.layout(config)
-        self._params = weights.place_frozen(params, model, self._layout)
+        self._params = weights.place_frozen(config, params, self._layout)
         self.clips_a_window = max(_FRAMES_A_WINDOW // config.data.frames_per_clip, 1)
         self.clips_at_once = self.clips_a_window * self._layout.micro_batch_size
 
-        @jax.jit
+        @functools.partial(jax.jit, compiler_options=self._layout.compiler_options)
         def encode(params: Params, pixels: UInt8[Array, "1 b k n h w c"]) -> Float[Array, "b k d"]:
-            within = {name.removeprefix("encoder."): x for name, x in params.items()}
-            return jax.vmap(with_params(model.encoder, within))(pixels[0])
+            return jax.vmap(with_params(model, get_params(model) | params).encode)(pixels[0])
 
         self._encode = encode
 

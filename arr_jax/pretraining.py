@@ -53,7 +53,7 @@ def pretrain(config: ConfigDict, stage: Pretraining, data: Dataset, start: weigh
     }
 
     settings = config.pretrain
-    plan = build.plan(config, "pretrain", len(training))
+    plan = build.plan(config, "pretrain", training.count)
     layout = build.vector_layout(settings.batch_size)
     batches = functools.partial(
         pipeline.training_batches, training, settings.batch_size, seed=config.seed, threads=1

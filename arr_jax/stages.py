@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from arr_jax import build, pretraining, weights
+from arr_jax import build, devices, pretraining, weights
 from arr_jax.config import pretrains, reads_pixels
 from arr_jax.config_checks import differences, training_keys
 from arr_jax.data import pipeline
@@ -56,7 +56,7 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
         model = build.model(config, data.vocabulary, already_encoded=True)
         frozen = {name: x for name, x in frozen.items() if not name.startswith("encoder.")}
         del extractor
-    frozen = weights.place_frozen(frozen, model, layout)
+    frozen = weights.place_frozen(config, frozen, layout)
 
     logger.info(
         "Training %s weights on %d targets, in %s on %d × %s.",
@@ -66,24 +66,26 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
         jax.device_count(),
         jax.devices()[0].device_kind,
     )
+    examples = build.examples(config, windows)
     batches = functools.partial(
         pipeline.training_batches,
-        windows,
+        examples,
         config.train.batch_size,
         seed=config.seed,
         threads=build.threads(config),
     )
-    plan, objective = build.plan(config, "train", len(windows)), build.objective(config)
+    plan, objective = build.plan(config, "train", examples.count), build.objective(config)
     loop.run(model, objective, trained, frozen, batches, plan, layout, run.checkpoints)
 
 
 def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, Any], Predictions]:
     """Scores the last checkpoint, and saves the figures and each target's scores."""
+    devices.release_memory()
     training = build.training_windows(run.config(), data)
     scored = build.evaluation_windows(config, data)
     model, layout = build.model(config, data.vocabulary), build.layout(config)
     trained, frozen = weights.stored_weights(run, layout.replicated)
-    params = trained | weights.place_frozen(frozen, model, layout)
+    params = trained | weights.place_frozen(config, frozen, layout)
     batches = pipeline.evaluation_batches(scored, layout.micro_batch_size, build.threads(config))
     with contextlib.closing(batches):
         scorer = evaluator.make_scorer(model, params, layout)

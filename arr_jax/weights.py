@@ -1,7 +1,9 @@
 """A run's weights: where they start, which of them train, and how they come back from a workdir."""
 
 import dataclasses
+import re
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +17,7 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
 from arr_jax.devices import Layout
 from arr_jax.errors import UserError
-from arr_jax.models import aim, aim_weights, hub_weights
+from arr_jax.models import aim, aim_weights, hub_weights, int8
 from arr_jax.models.arr import ARR
 from arr_jax.models.backbone import resample_frames
 from arr_jax.models.params import Params, get_params
@@ -36,6 +38,8 @@ _BACKBONE_KEYS = [
     *(f"model.encoder.{key}" for key in ("adapter_ratio", "adapter_scale")),
     "data.crop_size",
 ]
+# Not the first block, which in CLIP would give over a quarter of the rounding error.
+_IN_EIGHT_BITS = re.compile(r"blocks\.[1-9]\d*\.(\w*attention|mlp)\.\w+\.kernel")
 _MEASURED = ("feature_mean", "feature_spread")  # Of the features, before pre-training begins.
 
 
@@ -113,10 +117,17 @@ def split_frozen(config: ConfigDict, params: Params) -> tuple[Params, Params]:
     return trained, {name: value for name, value in params.items() if name not in trained}
 
 
-def place_frozen(frozen: Params, model: ARR, layout: Layout) -> Params:
-    """Puts frozen weights on the devices, their matrices cast once rather than in every step."""
-    matrices = {k: v.astype(model.config.dtype) for k, v in frozen.items() if k.endswith("kernel")}
-    return jax.device_put(frozen | matrices, layout.replicated)
+def place_frozen(config: ConfigDict, frozen: Params, layout: Layout) -> Params:
+    """Puts frozen weights on the devices, their matrices rounded once rather than in every step."""
+
+    def rounded(name: str, value: Any) -> Any:
+        if not name.endswith("kernel"):
+            return value
+        if config.model.encoder.int8 and _IN_EIGHT_BITS.search(name):
+            return int8.Rounded.of(value)
+        return value.astype(build.dtype(config))
+
+    return jax.device_put({k: rounded(k, v) for k, v in frozen.items()}, layout.replicated)
 
 
 def stored_weights(run: Workdir, sharding: jax.sharding.Sharding) -> tuple[Params, Params]:

@@ -24,16 +24,21 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
     """The training step and its arguments. The weights are shapes, and the batch is zeros."""
     model = build.model(config, Vocabulary(tuple(map(str, range(EK100_ACTIONS)))))
     layout = build.layout(config)
-    optimizer = build.plan(config, "train", 1000).optimizer
+    optimizer = build.plan(config, "train", lambda epoch: 1000).optimizer
     trained, frozen = weights.split_frozen(config, get_params(model))
     state = jax.eval_shape(lambda params: TrainState.create(params, optimizer), trained)
-    frozen = jax.eval_shape(lambda params: weights.place_frozen(params, model, layout), frozen)
+    frozen = jax.eval_shape(lambda params: weights.place_frozen(config, params, layout), frozen)
 
     b, t, size = config.train.batch_size, config.data.num_clips, config.data.crop_size
     clips = np.zeros((b, t, config.data.frames_per_clip, size, size, 3), np.uint8)
     numbers, flags = np.zeros((b, 1, t), np.int32), np.zeros((b, 1, t), bool)
     batch = layout.place(Example(clips, numbers, flags, numbers, numbers, flags[..., 0]))
-    return make_step(model, build.objective(config), optimizer, layout, 0), (state, frozen, batch)
+    return make_step(model, build.objective(config), optimizer, layout), (
+        state,
+        frozen,
+        batch,
+        np.uint32(0),
+    )
 
 
 def gigabytes(lowered: jax.stages.Lowered) -> float:

@@ -67,7 +67,8 @@ def test_next_feature_loss_is_line_4_of_algorithm_1():
 
 
 def test_default_schedule_warms_up_for_20_of_50_epochs():
-    rates = np.asarray(build.plan(arr_jax.default_config(), "train", 800).schedule(np.arange(5001)))
+    plan = build.plan(arr_jax.default_config(), "train", lambda epoch: 800)
+    rates = np.asarray(plan.schedule(np.arange(5001)))
     assert rates.argmax() == pytest.approx(2000, abs=1)
     np.testing.assert_allclose(rates[[1000, 2000, 3500, 5000]], [5e-5, 1e-4, 5e-5, 0], atol=1e-7)
 
@@ -103,8 +104,8 @@ def test_padding_and_micro_batches_do_not_change_the_update(model):
         state = jax.device_put(
             TrainState.create(jax.tree.map(jax.numpy.array, trained), optimizer), layout.replicated
         )
-        step = make_step(model, joint_loss, optimizer, layout, seed=0)
-        new_state, metrics = step(state, frozen, layout.place(batch))
+        step = make_step(model, joint_loss, optimizer, layout)
+        new_state, metrics = step(state, frozen, layout.place(batch), np.uint32(0))
         assert state.params["next_action_head.kernel"].is_deleted()  # It was donated.
         return new_state.params, metrics
 
@@ -123,9 +124,9 @@ def full_size():
 
 
 def test_full_size_step_lowers_for_cuda_and_tpu(full_size):
-    step, (state, frozen, batch) = full_size
+    step, (state, frozen, *inputs) = full_size
 
-    exported = jax.export.export(step, platforms=["cuda", "tpu"])(state, frozen, batch)
+    exported = jax.export.export(step, platforms=["cuda", "tpu"])(state, frozen, *inputs)
 
     new_state, _ = exported.out_tree.unflatten(exported.out_avals)
     assert exported.platforms == ("cuda", "tpu")

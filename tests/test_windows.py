@@ -83,7 +83,7 @@ def targets(batches):
 
 @pytest.mark.parametrize("batch_size", [1, 2, 5, 8])
 def test_each_target_counts_once_an_epoch(make, batch_size):
-    steps = pipeline.steps_per_epoch(len(make(True)), batch_size)
+    steps = -(-len(make(True)) // batch_size)
     batches = list(pipeline.training_batches(make(True), batch_size, range(2 * steps), 0, 2))
     first, second = targets(batches[:steps]), targets(batches[steps:])
 

@@ -96,18 +96,18 @@ class StepWindows:
     """The windows that end at these times of each video."""
 
     def __init__(self, clips: FeatureClips, ends: Mapping[str, np.ndarray]) -> None:
-        self._clips = clips
+        self.clips = clips
         self._videos = [key for key, times in ends.items() for _ in times]
         self._ends = np.concatenate([[], *ends.values()])
 
-    def __len__(self) -> int:
+    def count(self, epoch: int = 0) -> int:
         return len(self._videos)
 
-    def example(self, index: int, rng: np.random.Generator | None = None) -> Steps:
-        steps = self._clips.sampling.clip_ends(self._ends[index])
-        return Steps(self._clips.features(self._videos[index], steps), np.ones((), bool))
+    def example(self, index: int, rng: np.random.Generator | None = None, epoch: int = 0) -> Steps:
+        steps = self.clips.sampling.clip_ends(self._ends[index])
+        return Steps(self.clips.features(self._videos[index], steps), np.ones((), bool))
 
     def sample(self, most: int) -> Iterator[np.ndarray]:
         """The features of evenly spaced windows."""
-        for index in range(0, len(self), 1 + len(self) // most):
+        for index in range(0, self.count(), 1 + self.count() // most):
             yield self.example(index).features

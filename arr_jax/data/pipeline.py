@@ -3,46 +3,57 @@
 A batch is a function of the seed and the step alone, so a resumed run needs no iterator state.
 """
 
+import bisect
 import contextlib
 import functools
 import itertools
 import math
 from collections.abc import Callable, Generator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import grain
 import numpy as np
 
-from arr_jax.data.clips import PixelClips
-from arr_jax.data.footage import StepWindows
+from arr_jax.data.clips import Clips, PixelClips
 from arr_jax.data.windows import Windows
-from arr_jax.example import Example, Steps
+from arr_jax.example import Example
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 
-def steps_per_epoch(windows: int, batch_size: int) -> int:
-    return math.ceil(windows / batch_size)
+class Examples(Protocol):
+    @property
+    def clips(self) -> Clips: ...
+
+    def count(self, epoch: int) -> int: ...
+
+    def example(self, index: int, rng: np.random.Generator, epoch: int) -> Any:
+        """A named tuple of arrays, which is padding if they are all zeros."""
 
 
 def training_batches(
-    windows: Windows | StepWindows, batch_size: int, steps: range, seed: int, threads: int
+    examples: Examples, batch_size: int, steps: range, seed: int, threads: int
 ) -> Generator[Any]:
-    """The batches of these steps. An epoch shows each window once, and pads its last batch."""
-    slots = steps_per_epoch(len(windows), batch_size) * batch_size
+    """The batches of these steps. An epoch shows each example once, and pads its last batch."""
+    firsts = [0]  # Each epoch's first position.
+    while firsts[-1] < steps.stop * batch_size:
+        epoch_steps = math.ceil(examples.count(len(firsts) - 1) / batch_size)
+        firsts.append(firsts[-1] + epoch_steps * batch_size)
 
     @functools.lru_cache(maxsize=2)
     def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, epoch]).permutation(len(windows))
+        return np.random.default_rng([seed, epoch]).permutation(examples.count(epoch))
 
-    def read(position: int) -> Example | Steps | None:
-        epoch, slot = divmod(position, slots)
-        if slot >= len(windows):
+    def read(position: int) -> Any:
+        epoch = bisect.bisect_right(firsts, position) - 1
+        slot = position - firsts[epoch]
+        if slot >= len(order(epoch)):
             return None
-        return windows.example(order(epoch)[slot], np.random.default_rng([seed, epoch, 1 + slot]))
+        rng = np.random.default_rng([seed, epoch, 1 + slot])
+        return examples.example(order(epoch)[slot], rng, epoch)
 
-    return _batches(windows, read, steps, batch_size, threads)
+    return _batches(examples, read, steps, batch_size, threads)
 
 
 def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Generator[Example]:
@@ -53,8 +64,7 @@ def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Gener
             windows.example(index, np.random.default_rng(index)) if index < len(windows) else None
         )
 
-    steps = range(steps_per_epoch(len(windows), batch_size))
-    return _batches(windows, read, steps, batch_size, threads)
+    return _batches(windows, read, range(math.ceil(len(windows) / batch_size)), batch_size, threads)
 
 
 def in_background(
@@ -69,7 +79,7 @@ def in_background(
 
 
 def _batches(
-    windows: Windows | StepWindows,
+    source: Examples,
     read: Callable[[int], Any],
     steps: range,
     batch_size: int,
@@ -78,11 +88,12 @@ def _batches(
     def read_batch(step: int) -> Any:
         return _stack([read(step * batch_size + slot) for slot in range(batch_size)])
 
-    if not (isinstance(windows, Windows) and isinstance(windows.clips, PixelClips)):
+    if not isinstance(source.clips, PixelClips):
         # Such a window takes less time to read than to hand from one thread to another.
         yield from in_background(read_batch, steps, threads=1)
         return
-    windows.true_labels()  # Computed once here, rather than by every thread at once.
+    if steps:
+        read(steps.start * batch_size)  # It labels all windows, or every thread would at once.
     positions = range(steps.start * batch_size, steps.stop * batch_size)
     with contextlib.closing(in_background(read, positions, threads, 2 * batch_size)) as examples:
         for _ in steps:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 
 from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL
@@ -49,6 +50,13 @@ class Sampling:
         steps_back = np.arange(self.num_clips)[::-1]
         starts = np.asarray(target_start)[..., None]
         return starts - self.anticipation_time - steps_back * self.clip_seconds
+
+    def nearest_points(
+        self, target_start: Float[np.ndarray, " x"], phase: Float[np.ndarray, " x"]
+    ) -> Int[np.ndarray, " x"]:
+        """The j for which `phase` + j·δ is nearest to e_T. Only training may shift a window so."""
+        last_end = target_start - self.anticipation_time
+        return np.rint((last_end - phase) / self.clip_seconds).astype(int)
 
     def frame_times(self, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
         """n times δ/n apart, the last at e_t. Those before the video repeat its first frame."""
@@ -121,9 +129,9 @@ def fill_gaps(
     return np.where(labels == unknown, fill, labels)
 
 
-def next_labels(labels: Int[np.ndarray, " t"], target: int) -> Int[np.ndarray, " t"]:
+def next_labels(labels: Int[np.ndarray, "*m t"], target: ArrayLike) -> Int[np.ndarray, "*m t"]:
     """Position t predicts label t + 1, and the last position predicts the target."""
-    return np.concatenate([labels[1:], [target]])
+    return np.concatenate([labels[..., 1:], np.asarray(target)[..., None]], axis=-1)
 
 
 def _spans(segments: Sequence[Segment]) -> Float[np.ndarray, "s 2"]:

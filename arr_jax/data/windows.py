@@ -4,9 +4,10 @@ import collections
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from arr_jax.data import timing
 from arr_jax.data.clips import Clips
@@ -15,6 +16,12 @@ from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL, Example
 
 _WINDOWS_AT_ONCE = 64  # Labelling compares each of their clips with each of the video's segments.
+
+
+class Reading(NamedTuple):
+    views: Shaped[np.ndarray, "crops k ..."]  # Zeros where a clip is not observed.
+    observed: Bool[np.ndarray, " k"]
+    labels: Int[np.ndarray, " k"]
 
 
 class Windows:
@@ -34,13 +41,17 @@ class Windows:
         *,
         training: bool,
     ) -> None:
-        self.targets, self.clips = dataset.targets(segments), clips
+        self.targets, self.clips, self.sampling = dataset.targets(segments), clips, sampling
+        self.starts = np.array([target.start for target in self.targets])
         self._dataset, self._segments = dataset, segments
         self._unlabeled, self._training = unlabeled, training
-        self._ends = sampling.clip_ends(np.array([target.start for target in self.targets]))
+        self._ends = sampling.clip_ends(self.starts)
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    def count(self, epoch: int) -> int:
+        return len(self)
 
     def problems(self) -> list[str]:
         """Why some windows cannot be read."""
@@ -54,21 +65,20 @@ class Windows:
         """Every window's labels, with gaps as *unknown* whatever training fills them with."""
         return self._labels[0]
 
-    def example(self, index: int, rng: np.random.Generator) -> Example:
+    def example(self, index: int, rng: np.random.Generator, epoch: int = 0) -> Example:
         """Reads a target's window: once for training, or once for each evaluation crop."""
-        target, observed = self.targets[index], self._observed[index]
-        true, previous = (labels[index] for labels in self._labels)
-        unknown = self._dataset.vocabulary.unknown
-        filled = timing.fill_gaps(true, previous, unknown, self._unlabeled, rng)
-        labels = filled if self._training else true
-
-        views = self.clips.read(target.video, self._ends[index, observed], filled[observed], rng)
+        target, (true, previous) = self.targets[index], self._labels
+        views, observed, labels = self._read(
+            target.video,
+            self._ends[index],
+            self._observed[index],
+            true[index],
+            previous[index],
+            rng,
+        )
         m, t = len(views), len(observed)
-        clips = np.zeros((m, t, *views[0].shape[1:]), views[0].dtype)
-        for window, view in zip(clips, views, strict=True):
-            window[observed] = view
         return Example(
-            clips=clips.reshape(m * t, *clips.shape[2:]),
+            clips=views.reshape(m * t, *views.shape[2:]),
             windows=np.arange(m * t).reshape(m, t),
             observed=np.array([observed] * m),
             labels=np.array([labels] * m),
@@ -76,25 +86,55 @@ class Windows:
             real=np.ones(m, bool),
         )
 
+    def read(self, video: str, ends: Float[np.ndarray, " k"], rng: np.random.Generator) -> Reading:
+        """Any clips of a video, labelled as these windows are."""
+        timeline, observed = self._timelines[video], self.clips.is_observed(video, ends)
+        true = np.where(observed, timeline.labels(ends), NO_LABEL)
+        return self._read(video, ends, observed, true, timeline.previous_actions(ends), rng)
+
+    def _read(
+        self,
+        video: str,
+        ends: Float[np.ndarray, " k"],
+        observed: Bool[np.ndarray, " k"],
+        true: Int[np.ndarray, " k"],
+        previous: Int[np.ndarray, " k"],
+        rng: np.random.Generator,
+    ) -> Reading:
+        unknown = self._dataset.vocabulary.unknown
+        filled = timing.fill_gaps(true, previous, unknown, self._unlabeled, rng)
+        views = self.clips.read(video, ends[observed], filled[observed], rng)
+        clips = np.zeros((len(views), len(ends), *views[0].shape[1:]), views[0].dtype)
+        for crop, view in zip(clips, views, strict=True):
+            crop[observed] = view
+        return Reading(clips, observed, filled if self._training else true)
+
     @functools.cached_property
     def _observed(self) -> Bool[np.ndarray, "targets t"]:
         return np.concatenate([self.clips.is_observed(*group) for group in self._ends_by_video()])
 
     @functools.cached_property
-    def _labels(self) -> tuple[Int[np.ndarray, "targets t"], Int[np.ndarray, "targets t"]]:
-        """Each clip's label, and the last action to have stopped before it."""
+    def _timelines(self) -> dict[str, timing.Timeline]:
         everything = itertools.chain(*self._dataset.splits.values())
         visible = set(self._segments if self._training else everything)
-        known, held_out = _by_video(visible), _by_video(self._dataset.held_out(visible))
+        held_out, unknown = (
+            _by_video(self._dataset.held_out(visible)),
+            self._dataset.vocabulary.unknown,
+        )
+        return {
+            video: timing.Timeline(segments, unknown, held_out[video])
+            for video, segments in _by_video(visible).items()
+        }
+
+    @functools.cached_property
+    def _labels(self) -> tuple[Int[np.ndarray, "targets t"], Int[np.ndarray, "targets t"]]:
+        """Each clip's label, and the last action to have stopped before it."""
         labels, previous = [], []
         for video, ends in self._ends_by_video():
-            timeline = timing.Timeline(
-                known[video], self._dataset.vocabulary.unknown, held_out[video]
-            )
             for start in range(0, len(ends), _WINDOWS_AT_ONCE):
                 times = ends[start : start + _WINDOWS_AT_ONCE].ravel()
-                labels.append(timeline.labels(times))
-                previous.append(timeline.previous_actions(times))
+                labels.append(self._timelines[video].labels(times))
+                previous.append(self._timelines[video].previous_actions(times))
         true, before = (np.concatenate(x).reshape(self._ends.shape) for x in (labels, previous))
         unlabelled = np.array([target.action == NO_LABEL for target in self.targets])
         return np.where(self._observed & ~unlabelled[:, None], true, NO_LABEL), before

@@ -1,6 +1,8 @@
 """Runs a model over evaluation batches, and scores each target once."""
 
 import functools
+import logging
+import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from arr_jax.evaluation.metrics import Tally
 from arr_jax.example import NO_LABEL, Example
 from arr_jax.models.arr import ARR
 from arr_jax.models.params import Params, with_params
+
+logger = logging.getLogger(__name__)
 
 
 class Scores(NamedTuple):
@@ -39,7 +43,7 @@ def score_example(model: ARR, example: Example) -> Scores:
 def make_scorer(model: ARR, params: Params, layout: Layout) -> Callable[[Example], Scores]:
     """A function that scores a batch on all devices."""
 
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options=layout.compiler_options)
     def score(params: Params, micro_batches: Example) -> Scores:
         each = jax.vmap(functools.partial(score_example, with_params(model, params)))
         return jax.lax.map(each, micro_batches)
@@ -57,7 +61,7 @@ def evaluate(
     scorer: Callable[[Example], Scores], batches: Iterable[Example], total: int
 ) -> tuple[Float[np.ndarray, "targets actions"], dict[str, float] | None]:
     """The probabilities of the `total` targets, and the figures of recognition."""
-    upcoming, recognition = [], Tally()
+    upcoming, recognition, marks = [], Tally(), []
     with tqdm(desc="evaluate", total=total, unit="target", mininterval=1) as bar:
         for batch in batches:
             scores = scorer(batch)
@@ -69,4 +73,8 @@ def evaluate(
                 clips = real[:, None] & (labels != NO_LABEL)
                 recognition.add(np.asarray(scores.current)[clips], labels[clips])
             bar.update(int(real.sum()))
+            marks.append(time.perf_counter())
+    if len(marks) > 1:
+        rate = (total - len(upcoming[0])) / (marks[-1] - marks[0])
+        logger.info("Scored %.4g targets a second, after the first batch.", rate)
     return np.concatenate(upcoming), recognition.figures()

@@ -3,13 +3,15 @@
 Axes: `k` clips, `n` frames, `p` tokens of a frame (the class token, then the patches), `d` width.
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange, reduce, repeat
 from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
 
 from arr_jax.models.backbone import BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
@@ -33,14 +35,9 @@ def is_adaptation(name: str) -> bool:
     return "_adapter." in name or name.startswith(("temporal_embedding", "final_norm."))
 
 
-def effective_params(params: Params) -> Params:
-    """Leaves out the random half of adapters whose output is still zero, as it has no effect."""
-
-    def matters(name: str) -> bool:
-        adapter, is_hidden, _ = name.partition("_adapter.hidden.")
-        return not is_hidden or bool(np.any(params[f"{adapter}_adapter.out.kernel"]))
-
-    return {name: value for name, value in params.items() if matters(name)}
+def is_unadapted(params: Params) -> bool:
+    """Whether every adapter's output is zero, as it is at the start."""
+    return not any(np.any(value) for name, value in params.items() if "_adapter.out." in name)
 
 
 def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -69,23 +66,36 @@ class AIMBlock(nnx.Module):
         self.attention = SelfAttention(config.width, config.heads, dtype=dtype, rngs=rngs)
         self.mlp_norm = layer_norm(config.width, rngs=rngs)
         self.mlp = MLP(config.width, 4 * config.width, quick_gelu, dtype=dtype, rngs=rngs)
-        self.temporal_adapter = adapter()
-        self.spatial_adapter = adapter()
-        self.mlp_adapter = adapter()
+        self.is_adapted = config.adapter_ratio > 0
+        if self.is_adapted:
+            self.temporal_adapter = adapter()
+            self.spatial_adapter = adapter()
+            self.mlp_adapter = adapter()
 
     def __call__(
-        self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: PRNGKeyArray | None
-    ) -> Float[Array, "k n p d"]:
+        self,
+        x: Float[Array, "k n p d"],
+        drop_path: Float[ArrayLike, ""],
+        key: PRNGKeyArray | None,
+        outputs: int | None = None,
+    ) -> Float[Array, "k n outputs d"]:
+        """Returns all of a frame's tokens, or computes only the first `outputs`."""
         k = len(x)
         temporal_key, mlp_key = split_key(key, 2)
 
-        y = rearrange(self.attention_norm(x), "k n p d -> (k p) n d")
-        y = rearrange(self.temporal_adapter(self.attention(y)), "(k p) n d -> k n p d", k=k)
-        x = x + stochastic_depth(y, drop_path, temporal_key)
+        if self.is_adapted:
+            y = self.attention.mix(rearrange(self.attention_norm(x), "k n p d -> (k p) n d"))
+            y = self.temporal_adapter.after(self.attention.out, y)
+            y = rearrange(y, "(k p) n d -> k n p d", k=k)
+            x = x + stochastic_depth(y, drop_path, temporal_key)
 
         y = rearrange(self.attention_norm(x), "k n p d -> (k n) p d")
-        y = rearrange(self.attention(y), "(k n) p d -> k n p d", k=k)
-        x = x + y + self.spatial_adapter(y)
+        y = self.attention.out(self.attention.mix(y, queries=outputs))
+        y = rearrange(y, "(k n) p d -> k n p d", k=k)
+        x = x[:, :, :outputs] + y
+        if not self.is_adapted:
+            return x + self.mlp(self.mlp_norm(x))
+        x = x + self.spatial_adapter(y)
 
         y = self.mlp_norm(x)
         adapted = self.adapter_scale * self.mlp_adapter(y)
@@ -113,9 +123,19 @@ class AIM(nnx.Module):
     def __call__(
         self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
     ) -> Float[Array, "k d"]:
-        """Encodes RGB pixels from 0 to 255. A `key` turns stochastic depth on."""
-        x = run_blocks(self.blocks, self._embed(clips), self.config, key)
+        """Encodes RGB pixels from 0 to 255. A `key` means training."""
+        patch_key, blocks_key = split_key(key, 2)
+        x = self._embed(clips)
+        if patch_key is not None and self.config.patch_drop:
+            x = x[:, :, self._kept_tokens(patch_key)]
+        x = run_blocks(self.blocks, x, self.config, blocks_key, outputs=1)
         return reduce(self.final_norm(x[:, :, 0]), "k n d -> k d", "mean")
+
+    def _kept_tokens(self, key: PRNGKeyArray) -> Int[Array, " kept"]:
+        """The class token, and a random share of the patch positions."""
+        count = self.config.num_patches
+        kept = jax.random.permutation(key, count)[: math.ceil(count * (1 - self.config.patch_drop))]
+        return jnp.pad(1 + kept, (1, 0))
 
     def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:
         x = self.patch_embedding(patches(clips, self.config, CLIP_MEAN, CLIP_STD))

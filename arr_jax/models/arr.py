@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from arr_jax.example import Example
 from arr_jax.models.aim import AIM
-from arr_jax.models.backbone import BackboneConfig
+from arr_jax.models.backbone import BackboneConfig, encode_clips
 from arr_jax.models.decoder import CausalDecoder, DecoderConfig
 from arr_jax.models.layers import linear, split_key
 from arr_jax.models.recurrent import CELLS, RecurrentDecoder
@@ -84,8 +84,15 @@ class ARR(Reasoner):
     def __call__(self, example: Example, key: PRNGKeyArray | None = None) -> Logits:
         """Encodes each clip once and decodes each window. A `key` means training."""
         encoder_key, decoder_key = split_key(key, 2)
-        features = self.encoder(jnp.asarray(example.clips), encoder_key)
+        features = self.encode(jnp.asarray(example.clips), encoder_key)
         return self.decode(features[example.windows], jnp.asarray(example.observed), decoder_key)
+
+    def encode(
+        self, clips: Shaped[Array, "k ..."], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        if isinstance(self.config.encoder, BackboneConfig):
+            return encode_clips(self.encoder, clips, self.config.encoder, key)
+        return self.encoder(clips)
 
     def decode(
         self,

@@ -4,8 +4,8 @@ Axes: `k` clips, `n` frames, `p` tokens of a frame, `d` width.
 """
 
 import dataclasses
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import chex
 import jax
@@ -16,7 +16,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from arr_jax.models.layers import split_key
+from arr_jax.models.layers import PRODUCT, call_block, split_key
 
 Tokens = TypeVar("Tokens")
 
@@ -30,10 +30,12 @@ class BackboneConfig:
     patch_size: int
     image_size: int
     num_frames: int
-    adapter_ratio: float  # Only AIM has adapters.
+    adapter_ratio: float  # Only AIM has adapters. At 0 it has none, and is CLIP.
     adapter_scale: float
     drop_path: float  # Stochastic depth in the last block; it rises from zero in the first.
+    patch_drop: float  # The share of patch positions that AIM leaves out in training.
     remat: bool  # Recompute each block in the backward pass, to save memory.
+    clips_at_once: int | None  # None means all of an example's.
 
     @property
     def num_patches(self) -> int:
@@ -61,20 +63,46 @@ def patches(
     )
 
 
+def encode_clips(
+    encoder: Callable[..., Float[Array, "k d"]],
+    clips: Real[Array, "k n h w c"],
+    config: BackboneConfig,
+    key: PRNGKeyArray | None,
+) -> Float[Array, "k d"]:
+    """Runs the encoder on `config.clips_at_once` at a time, which changes only the rounding."""
+
+    def one(inputs: tuple[Real[Array, "n h w c"], PRNGKeyArray | None]) -> Float[Array, " d"]:
+        return encoder(inputs[0][None], inputs[1])[0]
+
+    inputs = clips, None if key is None else jax.random.split(key, len(clips))
+    if (config.clips_at_once or len(clips)) >= len(clips):
+        return jax.vmap(one)(inputs)
+    # Keeping only the matrix products takes a third of the memory, and no more time.
+    kept = jax.checkpoint_policies.save_only_these_names(*[] if config.remat else [PRODUCT])
+    lean = jax.checkpoint(one, policy=kept, prevent_cse=False)
+    return jax.lax.map(lean, inputs, batch_size=config.clips_at_once)
+
+
 def run_blocks(
-    blocks: Sequence[nnx.Module], x: Tokens, config: BackboneConfig, key: PRNGKeyArray | None
+    blocks: Sequence[nnx.Module],
+    x: Tokens,
+    config: BackboneConfig,
+    key: PRNGKeyArray | None,
+    **for_last: Any,
 ) -> Tokens:
     """Calls each `block(x, drop_path, key)` in turn."""
+    key = key if config.drop_path else None
     rates = np.linspace(0, config.drop_path, config.depth).tolist()
-    layers = list(zip(blocks, rates, split_key(key, len(rates)), strict=True))
-    if config.remat:
+    *layers, last = zip(blocks, rates, split_key(key, len(rates)), strict=True)
+    if config.remat and layers and config.clips_at_once is None:
         # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
         apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:]), None))
-        return jax.lax.scan(apply, x, stacked)[0]
-    for block, rate, block_key in layers:
-        x = block(x, rate, block_key)
-    return x
+        x, _ = jax.lax.scan(apply, x, stacked)
+    else:
+        for block, rate, block_key in layers:
+            x = call_block(block, x, rate, block_key)
+    return last[0](x, *last[1:], **for_last)
 
 
 def resample_frames(table: Float[ArrayLike, "old ..."], n: int) -> Float[np.ndarray, "n ..."]:

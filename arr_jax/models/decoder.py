@@ -12,7 +12,15 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from arr_jax.models.layers import Block, drop, embedding, init_std, layer_norm, split_key
+from arr_jax.models.layers import (
+    Block,
+    call_block,
+    drop,
+    embedding,
+    init_std,
+    layer_norm,
+    split_key,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +62,10 @@ class CausalDecoder(nnx.Module):
         key: PRNGKeyArray | None = None,
     ) -> Float[Array, "m t d"]:
         """No output depends on a feature that is not `observed`. A `key` turns dropout on."""
-        input_key, *block_keys = split_key(key, 1 + len(self.blocks))
+        input_key, *block_keys = split_key(key if self.dropout else None, 1 + len(self.blocks))
         x = jnp.where(observed[..., None], features, 0)
         x = drop(x + self.position_embedding[: x.shape[1]], self.dropout, input_key)
         mask = causal_mask(observed)
         for block, block_key in zip(self.blocks, block_keys, strict=True):
-            x = block(x, self.dropout, block_key, mask)
+            x = call_block(block, x, self.dropout, block_key, mask)
         return self.final_norm(x)

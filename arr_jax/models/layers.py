@@ -4,18 +4,43 @@ Weights are float32. Matrix products run in `dtype`; norms, softmaxes and residu
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
+from jax.ad_checkpoint import checkpoint_name
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from arr_jax.models import int8
+
+PRODUCT = "product"
+"""Names the values that are dear to compute again in a backward pass."""
+_DEAR_WIDTH = 256  # An adapter's second product has fewer inputs.
 
 
 def init_std(width: int) -> float:
     """GPT-2's and AIM's 0.02 at their width of 768. Narrower models need more to learn at all."""
     return 0.02 * (768 / width) ** 0.5
+
+
+class Linear(nnx.Linear):
+    """Its kernel may be frozen in eight bits."""
+
+    def __call__(self, inputs: Float[Array, "*b i"], out_sharding: None = None) -> Array:
+        x, kernel = inputs.reshape(-1, self.in_features).astype(self.dtype), self.kernel.get_value()
+        y = (
+            int8.product(x, kernel)
+            if isinstance(kernel, int8.Rounded)
+            else x @ kernel.astype(x.dtype)
+        )
+        if self.in_features >= _DEAR_WIDTH:
+            y = checkpoint_name(y, PRODUCT)
+        if self.bias is not None:
+            y = y + self.bias[...].astype(y.dtype)
+        return y.reshape(*inputs.shape[:-1], -1)
 
 
 def linear(
@@ -26,9 +51,9 @@ def linear(
     rngs: nnx.Rngs,
     std: float | None = None,
     use_bias: bool = True,
-) -> nnx.Linear:
+) -> Linear:
     init = nnx.initializers.normal(init_std(inputs) if std is None else std)
-    return nnx.Linear(inputs, outputs, use_bias=use_bias, kernel_init=init, dtype=dtype, rngs=rngs)
+    return Linear(inputs, outputs, use_bias=use_bias, kernel_init=init, dtype=dtype, rngs=rngs)
 
 
 def layer_norm(width: int, epsilon: float = 1e-5, *, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -61,6 +86,12 @@ def drop(
     return jnp.where(jax.random.bernoulli(key, 1 - rate, shape), x / (1 - rate), 0)
 
 
+@jax.jit
+def call_block(block: Any, *arguments: Any) -> Any:
+    """`block(*arguments)`. A stack of blocks that are alike is then traced only once."""
+    return block(*arguments)
+
+
 class SelfAttention(nnx.Module):
     def __init__(
         self,
@@ -78,12 +109,21 @@ class SelfAttention(nnx.Module):
     def __call__(
         self, x: Float[Array, "b s d"], mask: Bool[Array, "b 1 s s"] | None = None
     ) -> Float[Array, "b s d"]:
+        return self.out(self.mix(x, mask))
+
+    def mix(
+        self,
+        x: Float[Array, "b s d"],
+        mask: Bool[Array, "b 1 s s"] | None = None,
+        queries: int | None = None,
+    ) -> Float[Array, "b queries d"]:
+        """The heads' outputs before their projection, for all tokens or the first `queries`."""
         q, k, v = (
             rearrange(part, "b s (head e) -> b s head e", head=self.heads)
             for part in jnp.split(self.qkv(x), 3, axis=-1)
         )
-        attended = jax.nn.dot_product_attention(q, k, v, mask=mask)
-        return self.out(rearrange(attended, "b s head e -> b s (head e)"))
+        attended = jax.nn.dot_product_attention(q[:, :queries], k, v, mask=mask)
+        return rearrange(attended, "b s head e -> b s (head e)")
 
 
 class MLP(nnx.Module):
@@ -103,6 +143,14 @@ class MLP(nnx.Module):
 
     def __call__(self, x: Float[Array, "*b d"]) -> Float[Array, "*b d"]:
         return self.out(self.activation(self.hidden(x)))
+
+    def after(self, first: Linear, x: Float[Array, "*b d"]) -> Float[Array, "*b d"]:
+        """`self(first(x))`, with the two matrices multiplied before they meet the tokens."""
+        assert first.bias is not None
+        kernel = first.kernel.get_value().astype(x.dtype) @ self.hidden.kernel[...].astype(x.dtype)
+        return self.out(
+            self.activation(checkpoint_name(x @ kernel, PRODUCT) + self.hidden(first.bias[...]))
+        )
 
 
 class Block(nnx.Module):

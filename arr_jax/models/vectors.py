@@ -5,7 +5,7 @@ import dataclasses
 import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from arr_jax.example import NO_LABEL
 from arr_jax.models.layers import embedding, init_std
@@ -23,9 +23,7 @@ class StoredFeatures(nnx.Module):
     def __init__(self, config: StoredFeaturesConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.config = config
 
-    def __call__(
-        self, features: Float[Array, "k d"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def __call__(self, features: Float[Array, "k d"]) -> Float[Array, "k d"]:
         return features
 
 
@@ -42,7 +40,5 @@ class LabelEmbedding(nnx.Module):
     def __init__(self, config: LabelEmbeddingConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.table = embedding(config.classes, config.width, std=init_std(config.width), rngs=rngs)
 
-    def __call__(
-        self, labels: Int[Array, " k"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def __call__(self, labels: Int[Array, " k"]) -> Float[Array, "k d"]:
         return jnp.where(labels[:, None] == NO_LABEL, 0, self.table[labels])

@@ -1,10 +1,13 @@
 """What a run reports as it goes: `metrics.jsonl` and TensorBoard events."""
 
 import json
+import time
 from pathlib import Path
 
 import optax
-from tensorboardX import SummaryWriter
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from arr_jax.training.checkpoints import Totals
 
@@ -17,8 +20,10 @@ class TrainingLog:
         self._file.seek(0)
         whole = [line for line in self._file if line.endswith(b"\n")]
         self._file.truncate(sum(len(x) for x in whole if json.loads(x)["step"] <= resumed_at))
-        self._events = SummaryWriter(
-            str(folder / "tensorboard"), purge_step=resumed_at + 1, flush_secs=10
+        self._events = EventFileWriter(str(folder / "tensorboard"), flush_secs=10)
+        restart = SessionLog(status=SessionLog.START)
+        self._events.add_event(
+            Event(wall_time=time.time(), step=resumed_at + 1, session_log=restart)
         )
 
     def write(self, step: int, metrics: dict[str, float], totals: Totals) -> None:
@@ -26,8 +31,10 @@ class TrainingLog:
         line = {"step": step, **values, "seconds": totals.seconds, "targets": totals.targets}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
-        for name, value in values.items():
-            self._events.add_scalar(f"train/{name}", value, step)
+        scalars = [Summary.Value(tag=f"train/{k}", simple_value=v) for k, v in values.items()]
+        self._events.add_event(
+            Event(wall_time=time.time(), step=step, summary=Summary(value=scalars))
+        )
 
     def close(self) -> None:
         self._file.close()

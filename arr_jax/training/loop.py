@@ -9,12 +9,12 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import jax
+import numpy as np
 import optax
 from flax import nnx
-from jaxtyping import Array
 from tqdm.auto import tqdm
 
-from arr_jax.devices import Layout
+from arr_jax.devices import Layout, release_memory
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
 from arr_jax.training.checkpoints import Checkpoints, Totals
@@ -68,7 +68,7 @@ def run(
     else:
         state = jax.device_put(TrainState.create(trained, optimizer), layout.replicated)
         totals = Totals()
-    step = make_step(model, objective, optimizer, layout, plan.seed)
+    step = make_step(model, objective, optimizer, layout)
     done = int(state.step)
     with (
         contextlib.closing(batches(range(done, plan.steps))) as upcoming,
@@ -79,7 +79,7 @@ def run(
 
 
 def _steps(
-    step_fn: Callable[[TrainState, Params, Any], tuple[TrainState, dict[str, Array]]],
+    jitted: jax.stages.Wrapped,
     state: TrainState,
     frozen: Params,
     batches: Iterator[Any],
@@ -89,10 +89,14 @@ def _steps(
     log: TrainingLog,
 ) -> TrainState:
     done, origin = int(state.step), time.monotonic() - totals.seconds
-    batch = next(batches, None)
+    batch, seed = next(batches, None), np.uint32(plan.seed)
+    if batch is None:
+        return state
+    step_fn = jitted.lower(state, frozen, batch, seed).compile()
+    release_memory()
     with tqdm(desc=plan.stage, initial=done, total=plan.steps, unit="step", mininterval=1) as bar:
         for step in range(done + 1, plan.steps + 1):
-            state, pending = step_fn(state, frozen, batch)
+            state, pending = step_fn(state, frozen, batch, seed)
             batch = next(batches, None)  # It travels to the devices while they compute.
             metrics = {name: float(value) for name, value in jax.device_get(pending).items()}
             if not all(map(math.isfinite, metrics.values())):

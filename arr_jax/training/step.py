@@ -31,9 +31,8 @@ def make_step(
     objective: Objective,
     optimizer: optax.GradientTransformation,
     layout: Layout,
-    seed: int,
 ) -> jax.stages.Wrapped:
-    """Builds `state, metrics = step(state, frozen, batch)`, for a batch from `layout.place`.
+    """Builds `state, metrics = step(state, frozen, batch, seed)`, for a batch from `layout.place`.
 
     An example's randomness follows from the seed, the step and its place in the batch, so the
     result does not depend on the devices, on the micro-batches or on a restart.
@@ -47,7 +46,9 @@ def make_step(
         losses = jax.tree.map(jnp.sum, each)
         return losses.sums["loss"], losses
 
-    def step(state: TrainState, frozen: Params, batch: Any) -> tuple[TrainState, dict[str, Array]]:
+    def step(
+        state: TrainState, frozen: Params, batch: Any, seed: Int[Array, ""]
+    ) -> tuple[TrainState, dict[str, Array]]:
         def accumulate(total: Params, inputs: tuple[Any, PRNGKeyArray]) -> tuple[Params, Losses]:
             grads, losses = jax.grad(micro_batch_loss, has_aux=True)(state.params, frozen, *inputs)
             return optax.tree.add(total, grads), losses
@@ -65,7 +66,12 @@ def make_step(
 
     return jax.jit(
         step,
-        in_shardings=(layout.replicated, layout.replicated, layout.micro_batches),
+        in_shardings=(
+            layout.replicated,
+            layout.replicated,
+            layout.micro_batches,
+            layout.replicated,
+        ),
         out_shardings=layout.replicated,
         donate_argnames="state",
         compiler_options=layout.compiler_options,

@@ -1,0 +1,77 @@
+"""Training examples in which neighbouring targets share their clips.
+
+Each epoch, a video's windows move to the nearest points of one grid of clips, at a new phase. Those
+that then overlap need their common clips encoded only once.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from arr_jax.data import timing
+from arr_jax.data.windows import Windows
+from arr_jax.example import NO_LABEL, Example
+
+
+class _Packs(NamedTuple):
+    points: Int[np.ndarray, " targets"]  # Where on its video's grid each window ends.
+    phases: Float[np.ndarray, " targets"]
+    bounds: list[int]  # Example i has the targets from `bounds[i]` up to `bounds[i + 1]`.
+
+
+def pack(videos: Sequence[int], points: Sequence[int], t: int, k: int, m: int) -> list[int]:
+    """Cuts sorted windows of `t` clips into runs of at most one video, `k` clips, `m` windows."""
+    bounds, clips = [0], t
+    for i in range(1, len(points)):
+        clips += min(points[i] - points[i - 1], t)
+        if videos[i] != videos[i - 1] or clips > k or i - bounds[-1] == m:
+            bounds.append(i)
+            clips = t
+    return [*bounds, len(points)]
+
+
+class PackedWindows:
+    """The same targets as `windows`, in examples of `k` clips."""
+
+    def __init__(self, windows: Windows, k: int, seed: int) -> None:
+        self.clips = windows.clips
+        self._windows, self._k, self._seed = windows, k, seed
+        self._m = max(k // 2, 1)  # Few stretches hold more targets than this.
+        self._videos = np.unique([s.video for s in windows.targets], return_inverse=True)[1]
+        self._packs = functools.lru_cache(maxsize=2)(self._pack)
+
+    def count(self, epoch: int) -> int:
+        return len(self._packs(epoch).bounds) - 1
+
+    def example(self, index: int, rng: np.random.Generator, epoch: int) -> Example:
+        packs, sampling = self._packs(epoch), self._windows.sampling
+        first, last = packs.bounds[index : index + 2]
+        targets, t = self._windows.targets[first:last], sampling.num_clips
+        points, slots = np.unique(
+            packs.points[first:last, None] - np.arange(t)[::-1], return_inverse=True
+        )
+        ends = packs.phases[first] + points * sampling.clip_seconds
+        (clips,), observed, labels = self._windows.read(targets[0].video, ends, rng)
+
+        def padded(x: np.ndarray, size: int = self._m, fill: int = 0) -> np.ndarray:
+            return np.concatenate([x, np.full((size - len(x), *x.shape[1:]), fill, x.dtype)])
+
+        following = timing.next_labels(labels[slots], np.array([s.action for s in targets]))
+        return Example(
+            clips=padded(clips, self._k),
+            windows=padded(slots),
+            observed=padded(observed[slots]),
+            labels=padded(labels[slots], fill=NO_LABEL),
+            next_labels=padded(following, fill=NO_LABEL),
+            real=padded(np.ones(len(targets), bool)),
+        )
+
+    def _pack(self, epoch: int) -> _Packs:
+        sampling, rng = self._windows.sampling, np.random.default_rng([self._seed, epoch, 0, 1])
+        phases = rng.uniform(0, sampling.clip_seconds, self._videos.max() + 1)[self._videos]
+        points = sampling.nearest_points(self._windows.starts, phases)
+        sizes = sampling.num_clips, self._k, self._m
+        return _Packs(points, phases, pack(self._videos.tolist(), points.tolist(), *sizes))
