@@ -7,39 +7,51 @@ if TYPE_CHECKING:
     from arr_jax.commands import check, evaluate, extract, prepare, pretrain, train, train_folds
     from arr_jax.config import default_config, load_config
     from arr_jax.data.sources.video import read_frames
+    from arr_jax.discovery.command import find_subactions, subactions
     from arr_jax.errors import UserError
+    from arr_jax.inference.command import export, load, predict
+    from arr_jax.models.nam import NodeAttention
+    from arr_jax.reporting.page import report
+    from arr_jax.reporting.run_plots import Plots
+
+_HOMES = {
+    "commands": "check evaluate extract prepare pretrain train train_folds",
+    "config": "default_config load_config",
+    "data.sources.video": "read_frames",
+    "discovery.command": "find_subactions subactions",
+    "errors": "UserError",
+    "inference.command": "export load predict",
+    "models.nam": "NodeAttention",
+    "reporting.page": "report",
+    "reporting.run_plots": "Plots",
+}
 
 __all__ = [
+    "NodeAttention",
+    "Plots",
     "UserError",
     "check",
     "default_config",
     "evaluate",
+    "export",
     "extract",
+    "find_subactions",
+    "load",
     "load_config",
+    "predict",
     "prepare",
     "pretrain",
     "read_frames",
+    "report",
+    "subactions",
     "train",
     "train_folds",
 ]
 
-_HOMES = {
-    "UserError": "errors",
-    "check": "commands",
-    "default_config": "config",
-    "evaluate": "commands",
-    "extract": "commands",
-    "load_config": "config",
-    "prepare": "commands",
-    "pretrain": "commands",
-    "read_frames": "data.sources.video",
-    "train": "commands",
-    "train_folds": "commands",
-}
-
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that the models load without PyAV and `read_frames` without JAX."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names.split():
+            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
@@ -13,6 +14,7 @@ from arr_jax.config import reads_pixels
 from arr_jax.data.clips import Clips, FeatureClips, LabelClips, PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.label_noise import NoisyLabelClips
 from arr_jax.data.packing import PackedWindows
 from arr_jax.data.segments import Segment, Vocabulary
 from arr_jax.data.sources.features import Features
@@ -27,13 +29,16 @@ from arr_jax.models.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
 from arr_jax.training.loop import Plan
 from arr_jax.training.objectives import Objective, joint_loss
 
+Stored = Mapping[str, Features] | None
+
 _CPU_TOKENS = 800
 
 
 def sampling(config: ConfigDict) -> Sampling:
     data = config.data
     spacing = data.clip_seconds or data.anticipation_time
-    return Sampling(data.num_clips, data.frames_per_clip, data.anticipation_time, spacing)
+    sizes = data.num_clips, data.frames_per_clip
+    return Sampling(*sizes, data.anticipation_time, spacing, data.history_seconds)
 
 
 def step_sampling(config: ConfigDict) -> Sampling:
@@ -50,17 +55,11 @@ def training_segments(config: ConfigDict, data: Dataset) -> list[Segment]:
     return data.training_segments(config.data.train_splits, config.data.eval_split)
 
 
-def training_windows(
-    config: ConfigDict, data: Dataset, features: Mapping[str, Features] | None = None
-) -> Windows:
+def training_windows(config: ConfigDict, data: Dataset, features: Stored = None) -> Windows:
     """With `features`, the windows read those in place of the dataset's own media."""
     segments = training_segments(config, data)
     _require_targets(data, segments, " and ".join(config.data.train_splits), "data.train_splits")
-    clips = (
-        FeatureClips(features, sampling(config))
-        if features
-        else _clips(config, data, training=True)
-    )
+    clips = _clips(config, data, features, training=True)
     return Windows(data, segments, sampling(config), clips, config.data.unlabeled, training=True)
 
 
@@ -69,12 +68,12 @@ def examples(config: ConfigDict, windows: Windows) -> Windows | PackedWindows:
     return PackedWindows(windows, shared, config.seed) if shared else windows
 
 
-def evaluation_windows(config: ConfigDict, data: Dataset) -> Windows:
+def evaluation_windows(config: ConfigDict, data: Dataset, features: Stored = None) -> Windows:
     split = config.data.eval_split
     _require_targets(
         data, data.segments(split), split, "data.eval_split (holdout is part of train)"
     )
-    return _scored(config, data, data.segments(split))
+    return _scored(config, data, data.segments(split), features)
 
 
 def used_windows(config: ConfigDict, data: Dataset) -> Windows:
@@ -83,8 +82,10 @@ def used_windows(config: ConfigDict, data: Dataset) -> Windows:
     return _scored(config, data, sorted({s for split in splits for s in data.segments(split)}))
 
 
-def _scored(config: ConfigDict, data: Dataset, segments: Sequence[Segment]) -> Windows:
-    clips = _clips(config, data, training=False)
+def _scored(
+    config: ConfigDict, data: Dataset, segments: Sequence[Segment], features: Stored = None
+) -> Windows:
+    clips = _clips(config, data, features, training=False)
     return Windows(data, segments, sampling(config), clips, config.data.unlabeled, training=False)
 
 
@@ -93,11 +94,13 @@ def _require_targets(data: Dataset, segments: Sequence[Segment], split: str, key
         raise UserError(f"there are no actions in {split}. Add some, or change {key}.")
 
 
-def _clips(config: ConfigDict, data: Dataset, *, training: bool) -> Clips:
+def _clips(config: ConfigDict, data: Dataset, features: Stored, *, training: bool) -> Clips:
+    if noise := config.data.label_noise:
+        return NoisyLabelClips(data.vocabulary, training_segments(config, data), noise)
     if config.data.input == "labels":
         return LabelClips()
-    if config.data.input == "features":
-        return FeatureClips(data.videos, sampling(config))
+    if features or config.data.input == "features":
+        return FeatureClips(features or data.videos, sampling(config))
     crops = Crops(config.data.short_side, config.data.crop_size, config.data.eval_crops)
     return PixelClips(data.videos, sampling(config), crops, random_crop=training)
 
@@ -106,15 +109,17 @@ def threads(config: ConfigDict) -> int:
     return config.data.threads or min(loading.cores(), 16)
 
 
-def layout(config: ConfigDict, already_encoded: bool = False) -> devices.Layout:
+def layout(
+    config: ConfigDict, already_encoded: bool = False, local: bool = False
+) -> devices.Layout:
     """By default a device takes one window of pixels at a time, or all of its other windows."""
     train, encodes = config.train, reads_pixels(config) and not already_encoded
     at_once = train.micro_batch_size or (1 if encodes else train.batch_size)
-    return devices.Layout.over_all_devices(train.batch_size, at_once)
+    return devices.Layout.of(train.batch_size, at_once, config.distributed.shard_weights, local)
 
 
-def vector_layout(batch_size: int) -> devices.Layout:
-    return devices.Layout.over_all_devices(batch_size, batch_size)
+def vector_layout(config: ConfigDict, batch_size: int, local: bool = False) -> devices.Layout:
+    return devices.Layout.of(batch_size, batch_size, config.distributed.shard_weights, local)
 
 
 def plan(config: ConfigDict, stage: str, count: Callable[[int], int]) -> Plan:
@@ -146,9 +151,17 @@ def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: b
             key: value for key, value in part.items() if key not in ("weights", "trains", "int8")
         }
 
+    tied = config.model.tied_actions
+    # Unknown has a verb and a noun of its own, which come last.
+    parts = tuple(
+        (*np.unique(names, return_inverse=True)[1].tolist(), len(set(names)))
+        for names in vocabulary.parts
+        if tied
+    )
+    labels = LabelEmbeddingConfig(config.model.decoder.width, vocabulary.unknown + 1, parts)
     encoder: EncoderConfig
     if config.data.input == "labels":
-        encoder = LabelEmbeddingConfig(config.model.decoder.width, vocabulary.unknown + 1)
+        encoder = labels
     elif config.data.input == "features" or already_encoded:
         encoder = StoredFeaturesConfig(config.model.encoder.width)
     else:
@@ -165,6 +178,7 @@ def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: b
         num_actions=len(vocabulary.actions),
         recognises=config.loss.recognition and config.data.input != "labels",
         dtype=dtype(config),
+        tied=labels if tied else None,
     )
 
 

@@ -3,14 +3,14 @@
 import contextlib
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax import build, devices, loading, stages, weights
-from arr_jax.config import pretrains, reads_pixels, with_values
+from arr_jax import build, devices, hosts, loading, stages, weights
+from arr_jax.config import default_config, flatten, pretrains, reads_pixels, with_values
 from arr_jax.config_checks import EVALUATION_KEYS, INCIDENTAL_KEYS, check_config
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.preparation import link_dataset
@@ -19,7 +19,7 @@ from arr_jax.errors import UserError, raise_problems
 from arr_jax.evaluation import bootstrap, submission
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
-from arr_jax.files import read_json, write_json
+from arr_jax.files import read_json
 from arr_jax.workdir import Workdir
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def prepare(config: ConfigDict, shard: int = 1, shards: int = 1) -> Path | None:
 
     Returns the folder of the whole TFDS dataset, unless only a shard of it was prepared.
     """
-    config = _checked(config)
+    config = checked(config)
     if config.data.input != "video" or not config.prepare.enabled:
         raise UserError(
             "this config would not read prepared frames. "
@@ -59,7 +59,7 @@ def pretrain(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
 
     With `pretrain.videos`, it needs no annotations.
     """
-    config, run = _checked(config), Workdir(workdir)
+    config, run = checked(config), Workdir(workdir)
     if not pretrains(config):
         raise UserError(
             "this config does not pre-train. That needs pretrain.steps above 0, input other than "
@@ -70,13 +70,13 @@ def pretrain(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
         data = Dataset(Vocabulary(()), {"train": [], "val": []}, {})
     else:
         config, data = _open(config)
-    with _continuing(config, run, data):
+    with continuing(config, run, data):
         if not run.pretraining.figures():
             used = {segment.video for segment in build.training_segments(config, data)}
             stages.pretrain(config, run, loading.prepared(config, data, only=used))
         figures = read_json(run.pretraining.results)
         if not run.results.exists():
-            write_json(run.results, {"pretrain": figures})
+            run.write({run.results.name: {"pretrain": figures}})
         return figures
 
 
@@ -85,24 +85,25 @@ def train(config: ConfigDict, workdir: PathLike, output: PathLike | None = None)
 
     Returns what `results.json` holds. `output` names a zip file for an EK100 submission.
     """
-    return _train(config, Workdir(workdir), output)[0]
+    return _train(checked(config), Workdir(workdir), output)[0]
 
 
 def train_folds(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
     """Trains each of the dataset's folds under `workdir`. Returns what `folds.json` holds."""
-    config, root = _checked(config), Workdir(workdir).path
+    config, root = checked(config), Workdir(workdir)
     folds = loading.annotations(config).folds
     if not folds:
         raise UserError("these annotations have no folds. Leave out --all-folds.")
     results, outcomes = {}, []
     for fold in folds:
         logger.info("Fold %d of %d.", fold, len(folds))
-        run = Workdir(root / f"fold{fold}")
+        run = root.within(f"fold{fold}")
         results[str(fold)], predictions = _train(with_values(config, {"data.fold": fold}), run)
         outcomes.append(predictions.outcomes())
     headline = bootstrap.headline(config.evaluation.headline, outcomes)
     overall = {"headline": headline, "folds": results}
-    write_json(root / "folds.json", overall)
+    with root.lock():
+        root.write({"folds.json": overall})
     return overall
 
 
@@ -110,6 +111,7 @@ def evaluate(
     workdir: PathLike, changes: Mapping[str, Any] | None = None, output: PathLike | None = None
 ) -> dict[str, Any]:
     """Scores a run's last checkpoint. `changes` sets keys such as `data.eval_split`."""
+    _join_hosts(changes or {})
     run = Workdir(workdir)
     run.require_checkpoint()
     with run.lock():
@@ -127,16 +129,25 @@ def extract(
     The encoder is the one that a config starts from, or the one that a workdir's run ended with.
     """
     if not isinstance(source, ConfigDict):
+        _join_hosts(changes or {})
         run = Workdir(source)
         run.require_checkpoint()
-        source = with_values(run.config(), {"init_from": run.path})
-    config = _checked(with_values(source, changes or {}))
+        source = with_values(run.config(), {"init_from": str(run)})
+    config = checked(with_values(source, changes or {}))
     if not reads_pixels(config):
         raise UserError(f"extract encodes videos or frames, but data.input is {config.data.input}.")
     data = loading.dataset(config)
-    config.model.decoder.weights = ""
-    start = weights.starting_weights(config, build.model(config, data.vocabulary), data)
-    Extractor.of(config, start).export(data, Path(output).expanduser())
+    Extractor.of(config, weights.starting_encoder(config, data)).export(
+        data, Path(output).expanduser()
+    )
+
+
+def as_list(given: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [given] if isinstance(given, str | os.PathLike) else list(given)
+
+
+def paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(x).expanduser() for x in as_list(given)]
 
 
 def _train(
@@ -150,7 +161,7 @@ def _train(
     build.evaluation_windows(config, data)  # An empty split is refused now, not after training.
     if pretrains(config) and not run.pretraining.figures():
         loading.unlabelled_folders(config)  # And so is a missing folder.
-    with _continuing(config, run, data):
+    with continuing(config, run, data):
         data = loading.prepared(config, data)
         if run.checkpoints.latest_step < steps:
             stages.fit(config, run, data)
@@ -158,12 +169,17 @@ def _train(
 
 
 @contextlib.contextmanager
-def _continuing(config: ConfigDict, run: Workdir, data: Dataset) -> Iterator[None]:
+def continuing(
+    config: ConfigDict, run: Workdir, data: Dataset, kind: str = "arr"
+) -> Iterator[None]:
     """Holds the workdir, if it is new or holds this same run."""
     with run.lock():
         if run.has_run():
+            run.require_kind(kind)
             stages.require_same_run(run, config, data, INCIDENTAL_KEYS)
             run.write_config(config)
+            unfinished = run.checkpoints if run.checkpoints.exist() else run.pretraining.checkpoints
+            unfinished.set_aside_if_damaged()
         yield
 
 
@@ -171,14 +187,14 @@ def _score(
     config: ConfigDict, run: Workdir, data: Dataset, output: PathLike | None
 ) -> tuple[dict[str, Any], Predictions]:
     results, predictions = stages.score(config, run, data)
-    if output:
+    if output and hosts.is_main():
         submission.write(Path(output).expanduser(), predictions, build.supervision(config))
     return results, predictions
 
 
 def _open(config: ConfigDict, output: PathLike | None = None) -> tuple[ConfigDict, Dataset]:
     """Everything that can be verified before any work."""
-    config = _checked(config)
+    config = checked(config)
     data = loading.dataset(config)
     if output:
         submission.require_possible(data.vocabulary, Path(output).expanduser())
@@ -188,9 +204,18 @@ def _open(config: ConfigDict, output: PathLike | None = None) -> tuple[ConfigDic
     return config, data
 
 
-def _checked(config: ConfigDict) -> ConfigDict:
+def checked(config: ConfigDict) -> ConfigDict:
     """A complete and valid copy of the caller's config."""
     config = with_values(config, {})
     check_config(config)
+    _join_hosts(flatten(config))
     devices.keep_compilations(loading.cache(config) / "compiled")
     return config
+
+
+def _join_hosts(values: Mapping[str, Any]) -> None:
+    keys = {key: value for key, value in values.items() if key.startswith("distributed.")}
+    config = with_values(default_config(), keys)
+    check_config(config)
+    given = config.distributed
+    hosts.join(given.coordinator, given.num_processes, given.process_id, given.auto)

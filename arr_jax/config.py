@@ -34,7 +34,9 @@ def default_config() -> ConfigDict:
         "frames_per_clip": 4,
         "anticipation_time": 1.0,
         "clip_seconds": placeholder(float),
+        "history_seconds": placeholder(float),
         "unlabeled": "unknown",
+        "label_noise": 0.0,
         "feature_lookahead": placeholder(int),
         "feature_interval": placeholder(float),
         "short_side": 256,
@@ -53,7 +55,6 @@ def default_config() -> ConfigDict:
         "adapter_ratio": 0.25,
         "adapter_scale": 0.5,
         "drop_path": 0.2,
-        "patch_drop": 0.0,
         "int8": False,
     }
     decoder = {
@@ -87,16 +88,41 @@ def default_config() -> ConfigDict:
         "log_every": 10,
         "checkpoint_every": 1000,
     }
+    subactions = {
+        "nodes": placeholder(int),
+        "instances": "auto",
+        "labels": "",
+        "steps": 300,
+        "learning_rate": 3e-3,
+        "noise": 1.2,
+        "exploration": "pairs",
+        "across": 0.5,
+        "weights": {
+            "exploration": 1.0,
+            "diversity": 1.0,
+            "length": 1.0,
+            "background": 0.1,
+            "entropy": 0.1,
+        },
+    }
     fields = {
         "seed": 0,
         "init_from": "",
         "data": data,
         "prepare": {"enabled": True, "fps": 12.0, "quality": 85},
-        "model": {"dtype": "auto", "encoder": encoder, "decoder": decoder},
+        "model": {"dtype": "auto", "tied_actions": False, "encoder": encoder, "decoder": decoder},
         "pretrain": pretrain,
         "loss": {"recognition": True, "positions": "all"},
         "train": train,
-        "evaluation": {"headline": "top1"},
+        "subactions": subactions,
+        "distributed": {
+            "coordinator": "",
+            "num_processes": placeholder(int),
+            "process_id": placeholder(int),
+            "auto": False,
+            "shard_weights": False,
+        },
+        "evaluation": {"headline": "top1", "prior_adjustment": 0.0},
         "submission": {"sls_pt": 5, "sls_tl": 3, "sls_td": placeholder(int)},
     }
     return ConfigDict(fields).lock()
@@ -104,6 +130,11 @@ def default_config() -> ConfigDict:
 
 def reads_pixels(config: ConfigDict) -> bool:
     return config.data.input in ("video", "frames")
+
+
+def is_frozen(config: ConfigDict) -> bool:
+    """Whether it encodes pixels with an encoder that does not train."""
+    return reads_pixels(config) and config.model.encoder.trains == "none"
 
 
 def pretrains(config: ConfigDict) -> bool:

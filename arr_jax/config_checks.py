@@ -6,7 +6,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.config import flatten, pretrains, reads_pixels
+from arr_jax.config import default_config, flatten, pretrains, reads_pixels
 from arr_jax.errors import raise_problems
 from arr_jax.evaluation.metrics import METRICS
 from arr_jax.models.arr import BACKBONES, DECODERS
@@ -23,22 +23,30 @@ _CHOICES = {
     "loss.positions": ("all", "last"),
     "model.encoder.trains": ("adapters", "all", "none"),
     "evaluation.headline": METRICS,
+    "subactions.instances": ("auto", "annotations", "recognition", "videos"),
+    "subactions.exploration": ("pairs", "confident"),
 }
 _RATES = (
+    "subactions.across",
+    "data.label_noise",
     "model.encoder.drop_path",
-    "model.encoder.patch_drop",
     "model.decoder.dropout",
     "train.warmup",
     "pretrain.warmup",
 )
 _LEVELS = ("submission.sls_pt", "submission.sls_tl", "submission.sls_td")
-_MOST = {"prepare.quality": 100, "seed": 2**32 - 1} | dict.fromkeys(_LEVELS, 5)
-_MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay"}
+_MOST = {"prepare.quality": 100, "data.short_side": 8192, "seed": 2**32 - 1} | dict.fromkeys(
+    _LEVELS, 5
+)
+_MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay", "evaluation.prior_adjustment"}
+_MAY_BE_ZERO |= {"distributed.process_id", "subactions.noise"}
+_MAY_BE_ZERO |= set(flatten(default_config().subactions.weights, "subactions.weights."))
 _MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead", "pretrain.steps"}
 
 INCIDENTAL_KEYS = frozenset(
     {"data.annotations", "data.media", "data.cache", "data.threads", "data.instructions"}
-    | {"pretrain.videos", "evaluation.headline", *_LEVELS}
+    | {"pretrain.videos", "evaluation.headline", "evaluation.prior_adjustment", *_LEVELS}
+    | set(flatten(default_config().distributed, "distributed."))
     | {"train.micro_batch_size", "train.remat", "train.log_every", "train.checkpoint_every"}
 )
 """Where the data lies, and how work is done and reported. None changes what a run learns."""
@@ -81,7 +89,14 @@ def _bad_value(key: str, value: Any) -> Iterator[str]:
 
 
 def _bad_combinations(config: ConfigDict) -> Iterator[str]:
-    data, model = config.data, config.model
+    data, model, hosts = config.data, config.model, config.distributed
+    given = [hosts.coordinator or None, hosts.num_processes, hosts.process_id]
+    if not hosts.auto and 0 < given.count(None) < len(given):
+        yield "distributed.coordinator, .num_processes and .process_id go together. Set all three."
+    elif None not in given and hosts.process_id >= hosts.num_processes:
+        yield "distributed.process_id counts from 0, and must be below distributed.num_processes."
+    if hosts.coordinator and not hosts.coordinator.rpartition(":")[2].isdecimal():
+        yield "distributed.coordinator needs a port, as in 10.0.0.1:1234."
     if data.input == "labels" and data.eval_split == "test":
         yield "data.input=labels needs the true past labels, and a test set has none."
     is_transformer = model.decoder.kind == "transformer"
@@ -90,11 +105,17 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
     if is_transformer and model.decoder.width % model.decoder.heads:
         yield "model.decoder.width must be a multiple of model.decoder.heads."
     spacing = data.clip_seconds or data.anticipation_time
+    if data.history_seconds and data.history_seconds < (least := (data.num_clips - 1) * spacing):
+        yield f"data.history_seconds must be at least the {least:g} s that the clips span anyway."
+    if config.subactions.instances == "recognition" and not config.init_from:
+        yield "subactions.instances=recognition needs a trained run. Give it as init_from."
+    if data.label_noise and data.input != "labels":
+        yield "data.label_noise needs data.input=labels."
     if shared := config.train.shared_clips:
         if shared < data.num_clips:
             yield "train.shared_clips must be at least data.num_clips."
-        if spacing > data.anticipation_time:
-            yield "train.shared_clips needs data.clip_seconds of at most data.anticipation_time."
+        if spacing > data.anticipation_time or data.history_seconds:
+            yield "train.shared_clips needs even clips, at most data.anticipation_time apart."
         if data.input == "features":
             yield "train.shared_clips saves nothing on stored features. Set it to none."
     if not reads_pixels(config):
@@ -105,8 +126,6 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
         yield f"to pre-train, data.feature_interval must be at most the clips' {spacing:g} s."
     if model.encoder.trains == "adapters" and model.encoder.kind != "aim":
         yield f"{model.encoder.kind} has no adapters. Set model.encoder.trains to all or none."
-    if model.encoder.patch_drop and model.encoder.kind != "aim":
-        yield "only aim drops patches. Set model.encoder.patch_drop to 0."
     if data.crop_size > data.short_side:
         yield "data.crop_size must be at most data.short_side."
     if data.crop_size % model.encoder.patch_size:

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import math
 import platform
+import re
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +40,17 @@ def release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def explain(error: Exception) -> str | None:
+    """Words for a failure of the devices that is no fault of the code."""
+    if "RESOURCE_EXHAUSTED" in str(error):
+        return "the device is out of memory. Lower train.micro_batch_size, or set train.remat=true."
+    if jax.distributed.is_initialized() and re.search("Gloo|NCCL|UNAVAILABLE", str(error)):
+        return (
+            "another host has stopped. Run the same commands again, to go on from the checkpoint."
+        )
+    return None
+
+
 def native_dtype() -> str:
     """bfloat16 where the hardware multiplies it, and float32 elsewhere."""
     device = jax.devices()[0]
@@ -53,17 +65,31 @@ def native_dtype() -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Every device holds all the weights, and takes its share of each micro-batch."""
+    """Every device takes its share of each micro-batch, and holds all weights or a share."""
 
     mesh: Mesh
     micro_batch_size: int  # Examples at once, over all devices.
+    shards_weights: bool
 
     @classmethod
-    def over_all_devices(cls, batch_size: int, most_per_device: int) -> "Layout":
-        count = jax.device_count()
-        share = math.ceil(batch_size / count)
+    def of(
+        cls,
+        batch_size: int,
+        most_per_device: int,
+        shards_weights: bool = False,
+        local: bool = False,
+    ) -> "Layout":
+        """Over the devices of all hosts, or only the `local` ones."""
+        devices = jax.local_devices() if local else jax.devices()
+        share = math.ceil(batch_size / len(devices))
         per_device = math.ceil(share / math.ceil(share / most_per_device))  # The least padding.
-        return cls(jax.make_mesh((count,), ("data",), (AxisType.Auto,)), count * per_device)
+        by_host = np.array(sorted(devices, key=lambda device: device.process_index))
+        mesh = Mesh(by_host, ("data",), axis_types=(AxisType.Auto,))
+        return cls(mesh, len(devices) * per_device, shards_weights)
+
+    @classmethod
+    def single(cls) -> "Layout":
+        return cls(Mesh(jax.local_devices()[:1], ("data",), axis_types=(AxisType.Auto,)), 1, False)
 
     @property
     def replicated(self) -> NamedSharding:
@@ -77,12 +103,42 @@ class Layout:
     def compiler_options(self) -> dict[str, Any]:
         return _CPU_OPTIONS if on_cpu() else {}
 
-    def place(self, batch: Tree) -> Tree:
-        """Sends a batch to the devices as [micro-batch, example, ...], padded with zeros."""
+    def shardings(self, weights: Any) -> Any:
+        """Sharded weights are split along their first axis that the devices divide."""
 
-        def fold(x: np.ndarray) -> np.ndarray:
-            if missing := -len(x) % self.micro_batch_size:
+        def of(x: Any) -> NamedSharding:
+            axes = [i for i, size in enumerate(x.shape) if size % self.mesh.size == 0]
+            spec = [*[None] * axes[0], "data"] if self.shards_weights and axes else []
+            return NamedSharding(self.mesh, PartitionSpec(*spec))
+
+        return jax.tree.map(of, weights)
+
+    def hold(self, weights: Tree) -> Tree:
+        """Sends weights, of which every host has a copy, to the devices."""
+        return jax.device_put(weights, self.shardings(weights))
+
+    def fetch(self, weights: Tree) -> Tree:
+        """Brings them back to every host, one at a time."""
+        if self.shards_weights:
+            return jax.tree.map(lambda x: np.asarray(jax.device_put(x, self.replicated)), weights)
+        return jax.device_get(weights)
+
+    def slots(self, batch_size: int) -> list[int]:
+        """The places in a batch that this host reads. Those from `batch_size` on are padding."""
+        is_local = [device.process_index == jax.process_index() for device in self.mesh.devices]
+        mine = np.repeat(is_local, self.micro_batch_size // self.mesh.size)
+        return np.flatnonzero(np.tile(mine, math.ceil(batch_size / len(mine)))).tolist()
+
+    def place(self, batch: Tree) -> Tree:
+        """Sends this host's slots to the devices as [micro-batch, example, ...], padding them."""
+        size = self.micro_batch_size // self.mesh.size * len(self.mesh.local_devices)
+
+        def fold(x: np.ndarray) -> Any:
+            if missing := -len(x) % size:
                 x = np.concatenate([x, np.zeros((missing, *x.shape[1:]), x.dtype)])
-            return x.reshape(-1, self.micro_batch_size, *x.shape[1:])
+            x = x.reshape(len(x) // size, size, *x.shape[1:])
+            if size == self.micro_batch_size:
+                return x
+            return jax.make_array_from_process_local_data(self.micro_batches, x)
 
         return jax.device_put(jax.tree.map(fold, batch), self.micro_batches)

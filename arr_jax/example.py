@@ -29,3 +29,12 @@ class Steps(NamedTuple):
 
     features: Float[np.ndarray, "*b t d"]  # z_1, ..., z_t
     real: Bool[np.ndarray, "*b"]
+
+
+class Frames(NamedTuple):
+    """`f` embedded frames from each of `i` action instances, for the Node Attention Module."""
+
+    anchors: Float[np.ndarray, "*b i f d"]
+    positives: Float[np.ndarray, "*b i f d"]  # Each probably shows its anchor's sub-action.
+    background: Float[np.ndarray, "*b x d"]  # None of them, where the data has no background.
+    real: Bool[np.ndarray, "*b"]

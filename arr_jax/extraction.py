@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import logging
 import shutil
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
-from arr_jax import build, loading, weights
+from arr_jax import build, hosts, loading, weights
 from arr_jax.config import with_values
 from arr_jax.data import timing
 from arr_jax.data.clips import PixelClips
@@ -81,9 +81,13 @@ class Extractor:
     def features(self, videos: Mapping[str, Pixels]) -> dict[str, Features]:
         """Each video's features, computing those that the cache lacks."""
         paths = {name: self._path(video.fingerprint()) for name, video in videos.items()}
-        if missing := {paths[name]: videos[name] for name in videos if not paths[name].exists()}:
-            logger.info("Computing the features of %d of the videos.", len(missing))
-            raise_problems(list(self._compute(missing).values()))
+
+        def compute(names: Sequence[str]) -> None:
+            if missing := {paths[name]: videos[name] for name in names if not paths[name].exists()}:
+                logger.info("Computing the features of %d of the videos.", len(missing))
+                raise_problems(list(self._compute(missing).values()))
+
+        hosts.share_out(compute, sorted(videos))
         return {name: clip_features(path, self.manifest) for name, path in paths.items()}
 
     def features_of_files(
@@ -98,15 +102,21 @@ class Extractor:
                 return str(error)
 
         paths = {key: self._path(file_fingerprint(source)) for key, source in sources.items()}
-        missing = [key for key, path in paths.items() if not path.exists()]
         problems: dict[Path, str] = {}
-        for start in range(0, len(missing), _FILES_AT_ONCE):
-            keys = missing[start : start + _FILES_AT_ONCE]
-            logger.info("Computing features: %d files are left.", len(missing) - start)
-            videos = in_background(open_video, keys, build.threads(self.config))
-            opened = {paths[key]: video for key, video in zip(keys, videos, strict=True)}
-            problems |= {path: x for path, x in opened.items() if isinstance(x, str)}
-            problems |= self._compute({p: x for p, x in opened.items() if isinstance(x, Video)})
+
+        def compute(share: Sequence[str]) -> None:
+            missing = [key for key in share if not (paths[key] in problems or paths[key].exists())]
+            for start in range(0, len(missing), _FILES_AT_ONCE):
+                keys = missing[start : start + _FILES_AT_ONCE]
+                logger.info("Computing features: %d files are left.", len(missing) - start)
+                videos = in_background(open_video, keys, build.threads(self.config))
+                opened = {paths[key]: video for key, video in zip(keys, videos, strict=True)}
+                problems.update({path: x for path, x in opened.items() if isinstance(x, str)})
+                problems.update(
+                    self._compute({p: x for p, x in opened.items() if isinstance(x, Video)})
+                )
+
+        hosts.share_out(compute, sorted(paths))
         skipped |= {str(sources[key]): problems[p] for key, p in paths.items() if p in problems}
         return {k: clip_features(p, self.manifest) for k, p in paths.items() if p not in problems}
 
@@ -120,6 +130,8 @@ class Extractor:
         if (theirs is None or theirs.key != self.manifest.key) and any(files(output, [".npy"])):
             raise UserError(f"{output} already holds other features. Choose another --output.")
         features = self.features(loading.prepared(self.config, data).videos)
+        if not hosts.is_main():
+            return
         write_json(output / MANIFEST, dataclasses.asdict(self.manifest))
         for name, place in places.items():
             with replacing(place) as partial:
@@ -183,7 +195,7 @@ class _Encoder:
     """The compiled encoder. For each window of a micro-batch, it takes the paper's 32 frames."""
 
     def __init__(self, config: ConfigDict, model: ARR, params: Params) -> None:
-        self._layout = build.layout(config)
+        self._layout = build.layout(config, local=True)
         self._params = weights.place_frozen(config, params, self._layout)
         self.clips_a_window = max(_FRAMES_A_WINDOW // config.data.frames_per_clip, 1)
         self.clips_at_once = self.clips_a_window * self._layout.micro_batch_size

@@ -1,8 +1,10 @@
-"""Writes that a kill cannot leave half done, and JSON files."""
+"""Writes that a kill cannot leave half done, and JSON and CSV files."""
 
 import contextlib
+import csv
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +26,28 @@ def replacing(path: Path, shared: bool = False) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
+def require_writable(path: Path, *suffixes: str) -> None:
+    """Refuses, before any work, an output that could not be written after it."""
+    if path.is_dir() or (suffixes and path.suffix.lower() not in suffixes):
+        kind = f" that ends in {' or '.join(suffixes)}" if suffixes else ""
+        raise UserError(f"--output must be a file{kind}, not {path}.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+
+
 def write_json(path: Path, value: dict[str, Any], shared: bool = False) -> None:
     with replacing(path, shared) as partial:
         partial.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+
+    def cell(value: Any) -> Any:
+        is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{value}" if is_formula else value
+
+    with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(cell, row) for row in itertools.chain([columns], rows))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -2,11 +2,12 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ml_collections import ConfigDict
 
+from arr_jax import hosts
 from arr_jax.config import default_config
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset, open_dataset
@@ -21,6 +22,8 @@ from arr_jax.data.sources import features, frames, media
 from arr_jax.data.sources.prepared import FrameStore
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError, listing
+
+MOST_CLASSES = 50_000
 
 _I3D_LOOKAHEAD = 11
 """The features shared with frame-wise datasets see 10 frames ahead, and their flow one more."""
@@ -49,6 +52,11 @@ def annotations(config: ConfigDict) -> Annotations:
         "table": lambda: read_table(source, data.background),
     }
     found = readers[data.format]()
+    if (classes := len(found.vocabulary.actions)) > MOST_CLASSES:
+        raise UserError(
+            f"{source} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Check that its actions are classes, and not ids or free text."
+        )
     _require_settings_apply(config, found)
     return found
 
@@ -69,8 +77,14 @@ def prepared(config: ConfigDict, data: Dataset, only: Iterable[str] | None = Non
         return data
     store, names = frame_store(config), sorted(data.videos if only is None else only)
     raw = {name: data.videos[name] for name in names if isinstance(data.videos[name], Video)}
-    if raw:
-        prepare_videos(list(raw.values()), store, config.data.threads or cores())
+
+    def prepare(share: Sequence[str]) -> None:
+        if missing := [
+            raw[name] for name in share if name in raw and not store.find(raw[name].path)
+        ]:
+            prepare_videos(missing, store, config.data.threads or cores())
+
+    hosts.share_out(prepare, names)
     stored = {name: store.find(video.path) for name, video in raw.items()}
     if changed := [name for name, video in stored.items() if video is None]:
         raise UserError(f"{changed[0]} changed while it was being prepared. Run this again.")

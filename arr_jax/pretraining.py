@@ -20,7 +20,6 @@ from arr_jax.data.text import clean_name
 from arr_jax.errors import UserError
 from arr_jax.evaluation.feature_errors import feature_errors
 from arr_jax.extraction import Extractor
-from arr_jax.files import write_json
 from arr_jax.models.params import get_params
 from arr_jax.training import loop
 from arr_jax.training.objectives import next_feature_loss
@@ -54,15 +53,30 @@ def pretrain(config: ConfigDict, stage: Pretraining, data: Dataset, start: weigh
 
     settings = config.pretrain
     plan = build.plan(config, "pretrain", training.count)
-    layout = build.vector_layout(settings.batch_size)
+    layout = build.vector_layout(config, settings.batch_size)
     batches = functools.partial(
-        pipeline.training_batches, training, settings.batch_size, seed=config.seed, threads=1
+        pipeline.training_batches,
+        training,
+        settings.batch_size,
+        seed=config.seed,
+        threads=1,
+        slots=layout.slots(settings.batch_size),
     )
     params = loop.run(
-        model, next_feature_loss, trained, frozen, batches, plan, layout, stage.checkpoints
+        model,
+        next_feature_loss,
+        trained,
+        layout.hold(frozen),
+        batches,
+        plan,
+        layout,
+        stage.checkpoints,
     )
-    errors = feature_errors(model, params | frozen, held_out.sample(_WINDOWS_MEASURED), layout)
-    write_json(
+    local = build.vector_layout(config, settings.batch_size, local=True)
+    errors = feature_errors(
+        model, local.hold(params | frozen), held_out.sample(_WINDOWS_MEASURED), local
+    )
+    stage.write(
         stage.results, errors | figures | {"step": plan.steps, "encoder": start.origin["encoder"]}
     )
 
@@ -87,7 +101,7 @@ def _windows(
     for key in [key for key, times in ends.items() if not len(times)]:
         skipped[str(paths[key])] = f"it is too short for a window of {span:g} s."
         del ends[key]
-    write_json(stage.skipped, skipped)
+    stage.write(stage.skipped, skipped)
     if not ends:
         raise TooShortError(
             f"no video can give pre-training a window of {span:g} s, and {stage.skipped} says why. "

@@ -4,19 +4,21 @@ import contextlib
 import functools
 import hashlib
 import logging
+from collections.abc import Iterable
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
 from arr_jax import build, devices, pretraining, weights
-from arr_jax.config import pretrains, reads_pixels
+from arr_jax.config import is_frozen, pretrains
 from arr_jax.config_checks import differences, training_keys
 from arr_jax.data import pipeline
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.sources.features import Features
 from arr_jax.errors import UserError
 from arr_jax.evaluation import bootstrap, evaluator
-from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
+from arr_jax.evaluation.baselines import action_baselines, action_counts, recognition_baseline
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
 from arr_jax.models.arr import ARR
@@ -30,18 +32,18 @@ logger = logging.getLogger(__name__)
 def pretrain(config: ConfigDict, run: Workdir, data: Dataset) -> None:
     """Pre-trains the decoder, and no more."""
     start = weights.starting_weights(config, build.model(config, data.vocabulary), data)
-    _create(config, run, data, start)
+    create(config, run, data, start)
     pretraining.pretrain(config, run.pretraining, data, start)
 
 
 def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
     """Trains to the last step, from the run's checkpoint if it has one."""
-    encodes_once = reads_pixels(config) and config.model.encoder.trains == "none"
+    encodes_once = is_frozen(config)
     model, layout = build.model(config, data.vocabulary), build.layout(config, encodes_once)
     windows = build.training_windows(config, data)
     if run.checkpoints.exist():
         trained, frozen = weights.split_frozen(config, get_params(model))
-        frozen = run.checkpoints.load_frozen(frozen, layout.replicated)
+        frozen = run.checkpoints.load_frozen(frozen)
     else:
         trained, frozen = weights.split_frozen(config, _begin(config, run, data, model))
         run.checkpoints.save_frozen(frozen)
@@ -50,12 +52,9 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
         logger.info("The %s starts from: %s.", part, origin)
 
     if encodes_once:
-        extractor = Extractor.of(config, weights.Start(frozen, past.started_from, []))
-        features = extractor.features({name: data.videos[name] for name in past.videos})
+        features, frozen = _encode_once(config, run, data, past.videos, frozen)
         windows = build.training_windows(config, data, features)
         model = build.model(config, data.vocabulary, already_encoded=True)
-        frozen = {name: x for name, x in frozen.items() if not name.startswith("encoder.")}
-        del extractor
     frozen = weights.place_frozen(config, frozen, layout)
 
     logger.info(
@@ -73,6 +72,7 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
         config.train.batch_size,
         seed=config.seed,
         threads=build.threads(config),
+        slots=layout.slots(config.train.batch_size),
     )
     plan, objective = build.plan(config, "train", examples.count), build.objective(config)
     loop.run(model, objective, trained, frozen, batches, plan, layout, run.checkpoints)
@@ -83,16 +83,29 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
     devices.release_memory()
     training = build.training_windows(run.config(), data)
     scored = build.evaluation_windows(config, data)
-    model, layout = build.model(config, data.vocabulary), build.layout(config)
-    trained, frozen = weights.stored_weights(run, layout.replicated)
-    params = trained | weights.place_frozen(config, frozen, layout)
-    batches = pipeline.evaluation_batches(scored, layout.micro_batch_size, build.threads(config))
+    encodes_once = is_frozen(config) and config.data.eval_crops == 1
+    model, layout = (
+        build.model(config, data.vocabulary, encodes_once),
+        build.layout(config, encodes_once),
+    )
+    trained, frozen = weights.stored_weights(run)
+    if encodes_once:
+        features, frozen = _encode_once(
+            config, run, data, {s.video for s in scored.targets}, frozen
+        )
+        scored = build.evaluation_windows(config, data, features)
+    params = layout.hold(trained) | weights.place_frozen(config, frozen, layout)
+    size = layout.micro_batch_size
+    batches = pipeline.evaluation_batches(scored, size, build.threads(config), layout.slots(size))
     with contextlib.closing(batches):
         scorer = evaluator.make_scorer(model, params, layout)
         probabilities, recognition = evaluator.evaluate(scorer, batches, len(scored))
     predictions = Predictions(data.vocabulary, scored.targets, probabilities)
 
     past, classes = run.provenance(), len(data.vocabulary.actions)
+    plain, strength = predictions, config.evaluation.prior_adjustment
+    if strength:
+        predictions = plain.adjusted(action_counts(training, classes), strength)
     seen_targets, seen_videos = set(training.targets), set(past.inherited_videos)
     results = {
         "split": config.data.eval_split,
@@ -115,8 +128,9 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
             "baselines": action_baselines(training, scored, classes),
             "recognition_baseline": recognition and recognition_baseline(training, scored, classes),
         }
-    predictions.save(run.scores(config.data.eval_split))
-    run.write_results(results)
+        if strength:
+            results |= {"prior_adjustment": strength, "unadjusted": plain.figures(data.subsets)}
+    run.write_results(results, plain)
     return results, predictions
 
 
@@ -130,15 +144,24 @@ def require_same_run(run: Workdir, config: ConfigDict, data: Dataset, free: froz
         changes = ["the classes, the training annotations or the features' encoder have changed"]
     if changes:
         raise UserError(
-            f"{run.path} holds a different run: {'; '.join(changes)}. Undo that, or train in "
-            f"another --workdir. To build on this run there, set --config.init_from={run.path}."
+            f"{run} holds a different run: {'; '.join(changes)}. Undo that, or train in "
+            f"another --workdir. To build on this run there, set --config.init_from={run}."
         )
+
+
+def _encode_once(
+    config: ConfigDict, run: Workdir, data: Dataset, videos: Iterable[str], frozen: Params
+) -> tuple[dict[str, Features], Params]:
+    """A frozen encoder's features of these videos, and the frozen weights that are not its own."""
+    extractor = Extractor.of(config, weights.Start(frozen, run.provenance().started_from, []))
+    features = extractor.features({name: data.videos[name] for name in sorted(videos)})
+    return features, {name: x for name, x in frozen.items() if not name.startswith("encoder.")}
 
 
 def _begin(config: ConfigDict, run: Workdir, data: Dataset, model: ARR) -> Params:
     """The weights of the first step, after any pre-training."""
     start = weights.starting_weights(config, model, data)
-    _create(config, run, data, start)
+    create(config, run, data, start)
     if not pretrains(config):
         return start.params
     try:
@@ -148,13 +171,15 @@ def _begin(config: ConfigDict, run: Workdir, data: Dataset, model: ARR) -> Param
         logger.warning("The decoder is not pre-trained: %s", error)
         return start.params
     start = weights.with_pretrained(start, run, config, data)
-    _create(config, run, data, start)
+    create(config, run, data, start)
     return start.params
 
 
-def _create(config: ConfigDict, run: Workdir, data: Dataset, start: weights.Start) -> None:
+def create(
+    config: ConfigDict, run: Workdir, data: Dataset, start: weights.Start, kind: str = "arr"
+) -> None:
     videos = sorted({s.video for s in data.targets(build.training_segments(config, data))})
-    provenance = Provenance(start.origin, _digest(config, data), videos, start.seen_videos)
+    provenance = Provenance(start.origin, _digest(config, data), videos, start.seen_videos, kind)
     run.create(config, data.vocabulary, provenance)
 
 

@@ -2,16 +2,16 @@
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
 from arr_jax import build
-from arr_jax.config import reads_pixels
+from arr_jax.config import reads_pixels, with_values
 from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
@@ -21,13 +21,14 @@ from arr_jax.models import aim, aim_weights, hub_weights, int8
 from arr_jax.models.arr import ARR
 from arr_jax.models.backbone import resample_frames
 from arr_jax.models.params import Params, get_params
-from arr_jax.workdir import Workdir
+from arr_jax.workdir import Provenance, Workdir
 
 USUAL_CHECKPOINTS = {
     "aim": "timm/vit_base_patch16_clip_224.openai",
     "timesformer": "facebook/timesformer-base-finetuned-k400",
     "vivit": "google/vivit-b-16x2-kinetics400",
     "videomae": "MCG-NJU/videomae-base-finetuned-kinetics",
+    "vjepa2": "facebook/vjepa2-vitl-fpc64-256",
 }
 
 _DECODER_KEYS = [
@@ -39,7 +40,7 @@ _BACKBONE_KEYS = [
     "data.crop_size",
 ]
 # Not the first block, which in CLIP would give over a quarter of the rounding error.
-_IN_EIGHT_BITS = re.compile(r"blocks\.[1-9]\d*\.(\w*attention|mlp)\.\w+\.kernel")
+_IN_EIGHT_BITS = re.compile(r"^encoder\.blocks\.[1-9]\d*\.(\w*attention|mlp)\.\w+\.kernel")
 _MEASURED = ("feature_mean", "feature_spread")  # Of the features, before pre-training begins.
 
 
@@ -69,25 +70,37 @@ def starting_weights(config: ConfigDict, model: ARR, data: Dataset) -> Start:
     return Start(start.params, start.origin | {"encoder": f"stored features{makers}"}, sorted(seen))
 
 
+def starting_encoder(config: ConfigDict, data: Dataset) -> Start:
+    """The same for the encoder alone."""
+    smallest = {"width": 1, "depth": 1, "heads": 1, "weights": ""}
+    changes = {f"model.decoder.{key}": value for key, value in smallest.items()}
+    if config.init_from:
+        changes |= {"model.encoder.weights": config.init_from, "init_from": ""}
+    config = with_values(config, changes)
+    start = starting_weights(config, build.model(config, data.vocabulary), data)
+    params = {name: x for name, x in start.params.items() if name.startswith("encoder.")}
+    return Start(params, {"encoder": start.origin["encoder"]}, start.seen_videos)
+
+
 def with_pretrained(start: Start, run: Workdir, config: ConfigDict, data: Dataset) -> Start:
     """Takes the decoder that `run` pre-trained, unless that has seen what this run holds out."""
     figures, theirs = run.pretraining.figures(), run.config()
     if figures is None:
         raise UserError(
-            f"{run.path} has no pre-trained decoder. Run pretrain there, or give the run as "
+            f"{run} has no pre-trained decoder. Run pretrain there, or give the run as "
             "init_from to take its trained model."
         )
     _require_alike(run, config, [*_DECODER_KEYS, "model.encoder.width"], "model.decoder.weights")
     seen = run.pretraining.seen()
     if leaked := footage.leaked(seen, data, build.training_segments(config, data)):
         raise UserError(
-            f"{run.path} was pre-trained on {leaked[0]}, which this run holds out. "
+            f"{run} was pre-trained on {leaked[0]}, which this run holds out. "
             'Set model.decoder.weights to "", and this run will pre-train without it.'
         )
     like = get_params(build.next_feature_model(theirs))
     measured = {name: like.pop(name) for name in _MEASURED}
-    stored, sharding = run.pretraining.checkpoints, build.layout(config).replicated
-    params = stored.load_trained(like, sharding) | stored.load_frozen(measured, sharding)
+    stored = run.pretraining.checkpoints
+    params = stored.load_trained(like) | stored.load_frozen(measured)
     origin = f"pre-training on {figures['videos']} videos, with features of {figures['encoder']}"
     return Start(
         {name: params.get(name, value) for name, value in start.params.items()},
@@ -118,30 +131,31 @@ def split_frozen(config: ConfigDict, params: Params) -> tuple[Params, Params]:
 
 
 def place_frozen(config: ConfigDict, frozen: Params, layout: Layout) -> Params:
-    """Puts frozen weights on the devices, their matrices rounded once rather than in every step."""
+    """Puts weights that will not change on the devices, their matrices rounded once and for all."""
 
     def rounded(name: str, value: Any) -> Any:
-        if not name.endswith("kernel"):
+        if not name.endswith("kernel") or "_head." in name:
             return value
         if config.model.encoder.int8 and _IN_EIGHT_BITS.search(name):
             return int8.Rounded.of(value)
         return value.astype(build.dtype(config))
 
-    return jax.device_put({k: rounded(k, v) for k, v in frozen.items()}, layout.replicated)
+    return layout.hold({name: rounded(name, value) for name, value in frozen.items()})
 
 
-def stored_weights(run: Workdir, sharding: jax.sharding.Sharding) -> tuple[Params, Params]:
+def stored_weights(run: Workdir) -> tuple[Params, Params]:
     """The trained weights of a run's last checkpoint, and its frozen weights."""
     config = run.config()
     trained, frozen = split_frozen(config, get_params(build.model(config, run.vocabulary())))
-    stored = run.checkpoints
-    return stored.load_trained(trained, sharding), stored.load_frozen(frozen, sharding)
+    return run.checkpoints.load_trained(trained), run.checkpoints.load_frozen(frozen)
 
 
 def _with_encoder(start: Start, config: ConfigDict, model: ARR) -> Start:
     kind, source = config.model.encoder.kind, config.model.encoder.weights
     if not (source and reads_pixels(config)):
         return start
+    if _is_run(source):
+        return _with_trained_encoder(start, config, Workdir(source))
     source = USUAL_CHECKPOINTS[kind] if source == "usual" else source
     if kind == "aim":
         return start.with_part(
@@ -151,10 +165,30 @@ def _with_encoder(start: Start, config: ConfigDict, model: ARR) -> Start:
     return start.with_part("encoder", source, *imported)
 
 
+def _with_trained_encoder(start: Start, config: ConfigDict, run: Workdir) -> Start:
+    run.require_checkpoint()
+    if not reads_pixels(run.config()):
+        raise UserError(f"{run} has no encoder of pixels. Change model.encoder.weights.")
+    _require_alike(run, config, _BACKBONE_KEYS, "model.encoder.weights")
+    trained, frozen = stored_weights(run)
+    encoder = {name: x for name, x in (trained | frozen).items() if name.startswith("encoder.")}
+    params, past = start.params | fit_frames(encoder, start.params), run.provenance()
+    origin = _origins(config.model.encoder.weights, past)["encoder"]
+    return Start(params, start.origin | {"encoder": origin}, past.seen_videos)
+
+
+def _origins(run: str, past: Provenance) -> dict[str, str]:
+    return {part: f"the run {run}, which started from {x}" for part, x in past.started_from.items()}
+
+
+def _is_run(source: str) -> bool:
+    return "://" in source or Path(source, "run.json").expanduser().exists()
+
+
 def _with_decoder(start: Start, config: ConfigDict, model: ARR, data: Dataset) -> Start:
     if not (source := config.model.decoder.weights):
         return start
-    if Path(source, "run.json").expanduser().exists():
+    if _is_run(source):
         return with_pretrained(start, Workdir(source), config, data)
     imported = hub_weights.import_gpt2(model.decoder, model.config.decoder, source)
     return start.with_part("decoder", source, *imported)
@@ -163,7 +197,14 @@ def _with_decoder(start: Start, config: ConfigDict, model: ARR, data: Dataset) -
 def _require_alike(run: Workdir, config: ConfigDict, keys: list[str], setting: str) -> None:
     theirs = run.config()
     if unlike := [f"{key}={theirs[key]}" for key in keys if theirs[key] != config[key]]:
-        raise UserError(f"{setting} needs the same model as {run.path}. Set {', '.join(unlike)}.")
+        raise UserError(f"{setting} needs the same model as {run}. Set {', '.join(unlike)}.")
+
+
+def _class_names(vocabulary: Vocabulary) -> dict[str, Sequence[str]]:
+    """What the rows of some weights stand for, under a pattern of those weights' names."""
+    parts = [*(sorted(set(names)) for names in vocabulary.parts), [], []]
+    by_part = {rf"^actions\.parts\.{i}$": parts[i] for i in range(2)}
+    return {r"_head\.(kernel|bias)$|\.table$": vocabulary.actions, **by_part}
 
 
 def _from_run(config: ConfigDict, fresh: Params, vocabulary: Vocabulary) -> Start:
@@ -171,25 +212,22 @@ def _from_run(config: ConfigDict, fresh: Params, vocabulary: Vocabulary) -> Star
     run = Workdir(config.init_from)
     run.require_checkpoint()
     both_read_pixels = reads_pixels(config) and reads_pixels(run.config())
-    keys = _DECODER_KEYS + (_BACKBONE_KEYS if both_read_pixels else ["data.input"])
+    keys = [*_DECODER_KEYS, "model.tied_actions"] + (
+        _BACKBONE_KEYS if both_read_pixels else ["data.input"]
+    )
     keys += ["model.encoder.width"] if config.data.input == "features" else []
     _require_alike(run, config, keys, "init_from")
-    trained, frozen = stored_weights(run, build.layout(config).replicated)
-    params = fit_frames(jax.device_get(trained | frozen), fresh)
+    trained, frozen = stored_weights(run)
+    params = fit_frames(trained | frozen, fresh)
 
-    old = run.vocabulary()
-    old_class = {action: i for i, action in enumerate(old.actions)}
-    rows = np.array([*(old_class.get(action, -1) for action in vocabulary.actions), old.unknown])
-    for name in fresh.keys() & params.keys():  # Only one of the two may recognise.
-        if name.partition(".")[0].endswith("_head"):
-            params[name] = np.where(rows >= 0, params[name][..., rows], fresh[name])
-        elif name == "encoder.table":
-            params[name] = np.where(rows[:, None] >= 0, params[name][rows], fresh[name])
+    theirs = _class_names(run.vocabulary())
+    for pattern, names in _class_names(vocabulary).items():
+        old = {name: i for i, name in enumerate(theirs[pattern])}
+        rows = np.array([*(old.get(name, -1) for name in names), len(old)])  # Unknown is last.
+        for name in filter(re.compile(pattern).search, fresh.keys() & params.keys()):
+            axis, known = (-1, rows >= 0) if "_head." in name else (0, rows[:, None] >= 0)
+            params[name] = np.where(known, params[name].take(rows, axis), fresh[name])
 
     past = run.provenance()
-    origin = {
-        part: f"the run {config.init_from}, which started from {start}"
-        for part, start in past.started_from.items()
-    }
     params = {name: params.get(name, value) for name, value in fresh.items()}
-    return Start(params, origin, sorted({*past.videos, *past.inherited_videos}))
+    return Start(params, _origins(config.init_from, past), past.seen_videos)

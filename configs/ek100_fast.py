@@ -12,6 +12,6 @@ import arr_jax
 
 def get_config() -> ConfigDict:
     config = arr_jax.load_config("ek100")
-    config.train.update(shared_clips=32, batch_size=4, learning_rate=2e-4, remat=True)
-    config.model.encoder.update(int8=True, patch_drop=0.25)
+    config.train.update(shared_clips=32, batch_size=4, learning_rate=5e-4, remat=True)
+    config.model.encoder.int8 = True
     return config

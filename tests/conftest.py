@@ -58,3 +58,8 @@ def trained(cache, tmp_path_factory):
     workdir = tmp_path_factory.mktemp("trained")
     arr_jax.train(tiny_config(cache), workdir)
     return workdir
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "run")

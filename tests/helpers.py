@@ -1,8 +1,12 @@
 import json
+import os
+import subprocess
+import sys
 
 import av
 import jax
 import numpy as np
+import pytest
 from flax import nnx
 from PIL import Image
 
@@ -143,3 +147,48 @@ def damaged(tmp_path, lost):
 
     whole = write_video(tmp_path / "a.mov", numbered_frames(60), 10, "png", "rgb24")
     return remux(whole, tmp_path / "damaged.mov", blank)
+
+
+def launch(*arguments, prelude="", **environment):
+    """Starts `arr` in a process of its own, after the Python statements in `prelude`."""
+    program = f"{prelude}\nimport sys, arr_jax.main\nsys.exit(arr_jax.main.main())"
+    environment |= {"JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir}
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *map(str, arguments)],
+        env=os.environ | {"JAX_PLATFORMS": "cpu"} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process):
+    """Its exit status and its output."""
+    try:
+        output = process.communicate(timeout=300)[0]
+    finally:
+        process.kill()
+    return process.returncode, output
+
+
+def at_step(step, statement):
+    """A prelude that runs `statement` once this step is logged."""
+    return f"""
+import os, signal
+from arr_jax.training.logs import TrainingLog
+write = TrainingLog.write
+def write_and_act(self, step, *arguments):
+    write(self, step, *arguments)
+    if step == {step}:
+        {statement}
+TrainingLog.write = write_and_act
+"""
+
+
+def results(workdir):
+    return json.loads((workdir / "results.json").read_text())
+
+
+def assert_same_log(workdir, other, tolerance=0):
+    for ours, theirs in zip(logged(workdir), logged(other), strict=True):
+        assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=tolerance, abs=0)

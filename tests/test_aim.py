@@ -16,9 +16,9 @@ from arr_jax.models.weight_import import from_torch
 from tests.helpers import abstract_model, call, randomised, relative_error
 
 
-def tiny_aim(num_frames=4, drop_path=0.0, remat=False, patch_drop=0.0, adapter_ratio=0.25):
+def tiny_aim(num_frames=4, drop_path=0.0, remat=False, adapter_ratio=0.25):
     sizes = 64, 2, 4, 16, 48, num_frames, adapter_ratio, 0.5
-    config = BackboneConfig("aim", *sizes, drop_path, patch_drop, remat, clips_at_once=None)
+    config = BackboneConfig("aim", *sizes, drop_path, remat, clips_at_once=None)
     return nnx.eval_shape(lambda: AIM(config, dtype=jnp.float32, rngs=nnx.Rngs(0)))
 
 

@@ -1,5 +1,6 @@
 """Every shipped config, at its full size."""
 
+import re
 from pathlib import Path
 
 import jax
@@ -26,7 +27,7 @@ def test_opens_with_its_command_and_builds(name):
     logits = jax.eval_shape(lambda model: model(example), abstract_model(config, actions=3806))
 
     assert logits.next.shape == (1, config.data.num_clips, 3807)
-    assert f"arr --config={name}" in (FOLDER / f"{name}.py").read_text()
+    assert re.search(rf"arr (subactions )?--config={name}\s", (FOLDER / f"{name}.py").read_text())
 
 
 def test_each_ablation_of_ek100_changes_its_own_thing():

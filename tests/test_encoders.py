@@ -9,7 +9,8 @@ import torch
 import transformers as hf
 
 import arr_jax
-from arr_jax import UserError
+from arr_jax import UserError, weights
+from arr_jax.config import with_values
 from arr_jax.models.hub_weights import import_encoder
 from arr_jax.models.params import get_params, with_params
 from tests.helpers import (
@@ -65,6 +66,31 @@ def test_matches_transformers(kind, remat, tmp_path):
     model = saved(CLASSIFIERS[kind][0], tmp_path)
     ours = call(with_params(*imported(kind, tmp_path, **{"train.remat": remat})), CLIPS)
     assert relative_error(ours, oracle_features(model, kind, CLIPS)) < 1e-5
+
+
+def vjepa2_features(model, clips):
+    _, mean, std = CLASSIFIERS["videomae"]
+    pixels = torch.tensor((clips / 255 - mean) / std).float().permute(0, 1, 4, 2, 3)
+    with torch.no_grad():
+        return model(pixels, skip_predictor=True).last_hidden_state.mean(1).numpy()
+
+
+def test_vjepa2_matches_transformers(tmp_path):
+    sizes = {"crop_size": 32, "pred_hidden_size": 12, "pred_num_hidden_layers": 1}
+    model = saved(hf.VJEPA2Model, tmp_path, hidden_size=32, **sizes)
+    ours = call(with_params(*imported("vjepa2", tmp_path, **{"model.encoder.width": 32})), CLIPS)
+    assert relative_error(ours, vjepa2_features(model, CLIPS)) < 1e-5
+
+
+def test_vjepa2_matches_transformers_on_its_real_weights(shared):
+    name, video = weights.USUAL_CHECKPOINTS["vjepa2"], shared / "data/gtea/videos/S2_Tea_C1.mp4"
+    clips = arr_jax.read_frames(video, [20, 20.25, 20.5, 20.75])[None, :, 100:356, 200:456]
+    config = with_values(arr_jax.load_config("ek100_plus_vjepa2"), {"model.dtype": "float32"})
+    encoder = abstract_model(config).encoder
+
+    ours = call(with_params(encoder, import_encoder(encoder, encoder.config, name)[1]), clips)
+
+    assert relative_error(ours, vjepa2_features(hf.VJEPA2Model.from_pretrained(name), clips)) < 1e-4
 
 
 @pytest.mark.parametrize(

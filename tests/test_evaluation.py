@@ -121,7 +121,7 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
             config, loading.prepared(config, loading.dataset(config))
         )
         (batch,) = pipeline.evaluation_batches(windows, 6, 1)
-        return np.concatenate([part[0].ravel() for part in scorer(batch)])
+        return np.concatenate([part[0].ravel() for part in scorer(batch).probabilities])
 
     last_allowed, original = start_frame - 15, scores(len(frames))
 

@@ -40,7 +40,7 @@ def test_a_runs_features_are_what_its_encoder_gives_for_the_centre_crop(trained,
     pixels = tiny_config(cache, {"data.eval_crops": 1})
     stored = tiny_config(cache, {"data.input": "features", "data.media": tmp_path})
     data = loading.dataset(pixels)
-    moved, frozen = weights.stored_weights(Workdir(trained), build.layout(pixels).replicated)
+    moved, frozen = weights.stored_weights(Workdir(trained))
     encoder = with_params(build.model(pixels, data.vocabulary), moved | frozen).encoder
 
     clips = build.evaluation_windows(stored, loading.dataset(stored)).clips

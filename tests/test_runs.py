@@ -1,10 +1,7 @@
 """Whole runs of a tiny model."""
 
 import json
-import os
 import shutil
-import subprocess
-import sys
 
 import jax
 import numpy as np
@@ -17,22 +14,11 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
 from arr_jax.training.logs import TrainingLog
 from arr_jax.workdir import FORMAT_VERSION, Workdir
-from tests.helpers import logged, tiny_config, tiny_flags
-
-
-@pytest.fixture
-def run(trained, tmp_path):
-    return shutil.copytree(trained, tmp_path / "run")
-
-
-def results(workdir):
-    return json.loads((workdir / "results.json").read_text())
+from tests.helpers import assert_same_log, finish, launch, logged, results, tiny_config, tiny_flags
 
 
 def stored(workdir):
-    return jax.device_get(
-        weights.stored_weights(Workdir(workdir), build.layout(tiny_config()).replicated)
-    )
+    return weights.stored_weights(Workdir(workdir))
 
 
 def start(config, vocabulary):
@@ -105,17 +91,10 @@ def test_a_resumed_run_equals_an_unbroken_one(trained, config, tmp_path, monkeyp
 
 def test_four_devices_give_the_losses_and_metrics_of_one(trained, cache, tmp_path):
     flags = [*tiny_flags(cache), "--config.train.micro_batch_size=1", f"--workdir={tmp_path}"]
-    process = subprocess.run(
-        [sys.executable, "-m", "arr_jax.main", *flags],
-        env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "4"},
-        capture_output=True,
-        text=True,
-    )
+    status, output = finish(launch(*flags, JAX_NUM_CPU_DEVICES="4"))
 
-    assert process.returncode == 0, process.stderr
-    assert "on 4 × cpu" in process.stderr
-    for four, one in zip(logged(tmp_path), logged(trained), strict=True):
-        assert four | {"seconds": 0} == pytest.approx(one | {"seconds": 0}, rel=1e-4)
+    assert status == 0 and "on 4 × cpu" in output, output
+    assert_same_log(tmp_path, trained, 1e-4)
     assert results(tmp_path) == results(trained) == arr_jax.evaluate(tmp_path)
 
 
@@ -164,15 +143,6 @@ def test_other_peoples_files_are_not_overwritten(config, tmp_path, name):
     with pytest.raises(UserError, match="Choose another --workdir"):
         arr_jax.train(config, tmp_path)
     assert (tmp_path / name).read_text() == '{"mine": 1}'
-
-
-def test_a_damaged_checkpoint_is_named_and_the_one_before_serves(run, config, trained):
-    shutil.rmtree(run / "checkpoints/9/params")
-    with pytest.raises(UserError, match=r"cannot load .*checkpoints/9"):
-        arr_jax.evaluate(run)
-
-    shutil.move(run / "checkpoints/9", run / "damaged")
-    assert arr_jax.train(config, run) == results(trained)
 
 
 def test_a_diverging_run_stops_before_it_saves(config, tmp_path):

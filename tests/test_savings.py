@@ -52,7 +52,7 @@ def test_eight_bits_keep_clips_features_and_gradients_on_real_frames(shared):
 
 @pytest.mark.parametrize("remat", [False, True])
 def test_clips_one_at_a_time_give_the_gradients_of_all_at_once(remat):
-    encoder = randomised(tiny_aim(drop_path=0.5, patch_drop=0.3))
+    encoder = randomised(tiny_aim(drop_path=0.5))
 
     def gradients(**changes):
         config = dataclasses.replace(encoder.config, **changes)
@@ -61,19 +61,6 @@ def test_clips_one_at_a_time_give_the_gradients_of_all_at_once(remat):
         return jax.flatten_util.ravel_pytree(jax.jit(loss)(get_params(encoder)))[0]
 
     assert relative_error(gradients(clips_at_once=2, remat=remat), gradients()) < 1e-4
-
-
-def test_training_drops_the_same_patches_from_every_frame_and_evaluation_none():
-    encoder, clip = randomised(tiny_aim(patch_drop=0.5)), random_clips(1).astype(np.float32)
-
-    def patches_read(key):
-        slopes = jax.jit(jax.grad(lambda pixels: encoder(pixels, key)[0, 0]))(clip)
-        return np.asarray(slopes).reshape(4, 3, 16, 3, 16, 3).any(axis=(2, 4, 5)).reshape(4, 9)
-
-    training = patches_read(jax.random.key(0))
-
-    assert patches_read(None).all()
-    assert training[0].sum() == 5 and (training == training[0]).all()
 
 
 def test_an_encoder_without_adapters_is_one_whose_adapters_give_zero():
@@ -86,7 +73,7 @@ def test_an_encoder_without_adapters_is_one_whose_adapters_give_zero():
 def test_the_fast_recipe_shows_each_target_once_an_epoch_and_learns(cache, tmp_path):
     changes = {"train.shared_clips": 16, "train.steps": None, "train.epochs": 6}
     changes |= {"train.batch_size": 2, "train.remat": True, "train.checkpoint_every": 99}
-    changes |= {"model.encoder.int8": True, "model.encoder.patch_drop": 0.25}
+    changes |= {"model.encoder.int8": True}
 
     results = arr_jax.train(tiny_config(cache, changes), tmp_path)
 

@@ -100,7 +100,7 @@ def test_padding_and_micro_batches_do_not_change_the_update(model):
     optimizer = optax.sgd(1.0)
 
     def update(most_per_device):
-        layout = Layout.over_all_devices(3, most_per_device)
+        layout = Layout.of(3, most_per_device)
         state = jax.device_put(
             TrainState.create(jax.tree.map(jax.numpy.array, trained), optimizer), layout.replicated
         )

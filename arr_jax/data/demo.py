@@ -8,16 +8,19 @@
 - Pauses between actions show no square, and have no label.
 """
 
-import csv
+import itertools
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import av
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 
-_VERSION = 1  # Of the rendered files. Raise it whenever they change.
+from arr_jax.files import write_csv
+
+_VERSION = 2  # Of the rendered files. Raise it whenever they change.
+PHASES_FILE = "phases.csv"  # A table like that of the actions, beside it.
 FPS, HEIGHT, WIDTH = 8, 32, 40
 _SIDE = 12
 _ACTIONS_PER_VIDEO = 20
@@ -38,6 +41,10 @@ class Act(NamedTuple):
     start: int  # In frames.
     stop: int
 
+    def look(self, frame: int) -> str:
+        phases = PHASES[self.noun]
+        return phases[(frame - self.start) * len(phases) // (self.stop - self.start)]
+
 
 def render(cache: Path, videos: int) -> Path:
     """Returns the demo's table, beside its videos in `cache`. They are rendered only once."""
@@ -49,16 +56,23 @@ def render(cache: Path, videos: int) -> Path:
     with tempfile.TemporaryDirectory(dir=cache) as temporary:
         draft = Path(temporary, folder.name)
         draft.mkdir()
-        with (draft / table.name).open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow(["video", "start", "stop", "action", "verb", "noun", "split"])
-            for index in range(videos):
-                name, rng = f"demo_{index:03}", np.random.default_rng(index)
-                acts, split = script(rng), "val" if index % 5 == 1 else "train"
-                _write_video(draft / f"{name}.mp4", frames(acts, rng))
-                for verb, noun, start, stop in acts:
-                    row = [name, start / FPS, stop / FPS, f"{verb} {noun}", verb, noun, split]
-                    writer.writerow(row)
+        actions, phases = [], []
+        for index in range(videos):
+            name, rng = f"demo_{index:03}", np.random.default_rng(index)
+            acts, split = script(rng), "val" if index % 5 == 1 else "train"
+            _write_video(draft / f"{name}.mp4", video := frames(acts, rng))
+            np.save(draft / f"{name}.npy", spectra(video))
+            for act in acts:
+                span = act.start / FPS, act.stop / FPS
+                actions.append((name, *span, f"{act.verb} {act.noun}", act.verb, act.noun, split))
+                for look, group in itertools.groupby(range(act.start, act.stop), act.look):
+                    shown = list(group)
+                    phases.append(
+                        (name, shown[0] / FPS, (shown[-1] + 1) / FPS, f"{look} {act.noun}")
+                    )
+        columns = "video", "start", "stop", "action", "verb", "noun", "split"
+        write_csv(draft / table.name, columns, actions)
+        write_csv(draft / PHASES_FILE, columns[:4], phases)
         try:
             draft.rename(folder)
         except OSError:
@@ -86,13 +100,19 @@ def script(rng: np.random.Generator) -> list[Act]:
 def frames(acts: list[Act], rng: np.random.Generator) -> UInt8[np.ndarray, "x h w c"]:
     ground = rng.integers(20, 60) + rng.integers(0, 12, (HEIGHT, WIDTH, 1))
     video = np.broadcast_to(ground, (acts[-1].stop + FPS, HEIGHT, WIDTH, 3)).astype(np.uint8, "C")
-    for verb, noun, start, stop in acts:
-        place, phases = rng.integers((HEIGHT, WIDTH)), PHASES[noun]
-        for i, frame in enumerate(video[start:stop]):
-            rows, columns = _square(phases[i * len(phases) // (stop - start)])
-            top, left = place + i * np.array(VERBS[verb])
-            frame[(top + rows) % HEIGHT, (left + columns) % WIDTH] = NOUNS[noun]
+    for act in acts:
+        place = rng.integers((HEIGHT, WIDTH))
+        for i, frame in enumerate(video[act.start : act.stop]):
+            rows, columns = _square(act.look(act.start + i))
+            top, left = place + i * np.array(VERBS[act.verb])
+            frame[(top + rows) % HEIGHT, (left + columns) % WIDTH] = NOUNS[act.noun]
     return video
+
+
+def spectra(video: UInt8[np.ndarray, "x h w c"]) -> Float[np.ndarray, "x d"]:
+    """Each frame's stored features: its low spatial frequencies, whose sizes ignore position."""
+    sizes = np.abs(np.fft.rfft2(video.astype(np.float32), axes=(1, 2))[:, :6, :6])
+    return np.log1p(sizes / 255).reshape(len(video), -1)[:, 3:]  # Without the mean colour.
 
 
 def _square(look: str) -> tuple[np.ndarray, ...]:

@@ -49,9 +49,9 @@ class PackedWindows:
     def example(self, index: int, rng: np.random.Generator, epoch: int) -> Example:
         packs, sampling = self._packs(epoch), self._windows.sampling
         first, last = packs.bounds[index : index + 2]
-        targets, t = self._windows.targets[first:last], sampling.num_clips
+        targets = self._windows.targets[first:last]
         points, slots = np.unique(
-            packs.points[first:last, None] - np.arange(t)[::-1], return_inverse=True
+            packs.points[first:last, None] - sampling.steps_back, return_inverse=True
         )
         ends = packs.phases[first] + points * sampling.clip_seconds
         (clips,), observed, labels = self._windows.read(targets[0].video, ends, rng)

@@ -8,24 +8,22 @@ import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import grain
 import numpy as np
 
-from arr_jax.data.clips import Clips, PixelClips
+from arr_jax.data.clips import PixelClips
 from arr_jax.data.windows import Windows
 from arr_jax.example import Example
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Slots = Sequence[int] | None  # The places in each batch to read, if not all.
 
 
 class Examples(Protocol):
-    @property
-    def clips(self) -> Clips: ...
-
     def count(self, epoch: int) -> int: ...
 
     def example(self, index: int, rng: np.random.Generator, epoch: int) -> Any:
@@ -33,7 +31,7 @@ class Examples(Protocol):
 
 
 def training_batches(
-    examples: Examples, batch_size: int, steps: range, seed: int, threads: int
+    examples: Examples, batch_size: int, steps: range, seed: int, threads: int, slots: Slots = None
 ) -> Generator[Any]:
     """The batches of these steps. An epoch shows each example once, and pads its last batch."""
     firsts = [0]  # Each epoch's first position.
@@ -53,10 +51,12 @@ def training_batches(
         rng = np.random.default_rng([seed, epoch, 1 + slot])
         return examples.example(order(epoch)[slot], rng, epoch)
 
-    return _batches(examples, read, steps, batch_size, threads)
+    return _batches(examples, read, steps, batch_size, threads, slots)
 
 
-def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Generator[Example]:
+def evaluation_batches(
+    windows: Windows, batch_size: int, threads: int, slots: Slots = None
+) -> Generator[Example]:
     """Every target once and in order, with the last batch padded."""
 
     def read(index: int) -> Example | None:
@@ -64,7 +64,8 @@ def evaluation_batches(windows: Windows, batch_size: int, threads: int) -> Gener
             windows.example(index, np.random.default_rng(index)) if index < len(windows) else None
         )
 
-    return _batches(windows, read, range(math.ceil(len(windows) / batch_size)), batch_size, threads)
+    steps = range(math.ceil(len(windows) / batch_size))
+    return _batches(windows, read, steps, batch_size, threads, slots)
 
 
 def in_background(
@@ -73,7 +74,7 @@ def in_background(
     """`map`, computed a little ahead. Threads are enough, since decoding runs outside the GIL."""
     # Grain's own read-ahead of 500 would hold gigabytes of pixels.
     options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, 2 * threads))
-    results = grain.MapDataset.source(tasks).map(work).to_iter_dataset(options, allow_nones=True)
+    results = grain.MapDataset.source(tasks).map(work).to_iter_dataset(options)
     with contextlib.closing(iter(results)) as iterator:
         yield from iterator
 
@@ -84,24 +85,28 @@ def _batches(
     steps: range,
     batch_size: int,
     threads: int,
+    slots: Slots,
 ) -> Generator[Any]:
-    def read_batch(step: int) -> Any:
-        return _stack([read(step * batch_size + slot) for slot in range(batch_size)])
+    places = slots or range(batch_size)
+    # This also labels all windows, which every thread would otherwise do at once.
+    first = source.example(0, np.random.default_rng(0), 0)
+    padding = first._make(map(np.zeros_like, first))
 
-    if not isinstance(source.clips, PixelClips):
+    def example(number: int) -> Any:
+        step, i = divmod(number, len(places))
+        return (places[i] < batch_size and read(step * batch_size + places[i])) or padding
+
+    def stack(examples: Iterable[Any]) -> Any:
+        return padding._make(map(np.array, zip(*examples, strict=True)))
+
+    def batch(step: int) -> Any:
+        return stack(example(step * len(places) + i) for i in range(len(places)))
+
+    if not isinstance(getattr(source, "clips", None), PixelClips):
         # Such a window takes less time to read than to hand from one thread to another.
-        yield from in_background(read_batch, steps, threads=1)
+        yield from in_background(batch, steps, threads=1)
         return
-    if steps:
-        read(steps.start * batch_size)  # It labels all windows, or every thread would at once.
-    positions = range(steps.start * batch_size, steps.stop * batch_size)
-    with contextlib.closing(in_background(read, positions, threads, 2 * batch_size)) as examples:
+    numbers = range(steps.start * len(places), steps.stop * len(places))
+    with contextlib.closing(in_background(example, numbers, threads, 2 * len(places))) as examples:
         for _ in steps:
-            yield _stack(list(itertools.islice(examples, batch_size)))
-
-
-def _stack(examples: Sequence[Any]) -> Any:
-    """Stacks named tuples of arrays, with zeros for those that are `None`."""
-    real = [example for example in examples if example is not None]
-    padding = [list(map(np.zeros_like, real[0]))] * (len(examples) - len(real))
-    return real[0]._make(map(np.array, zip(*real, *padding, strict=True)))
+            yield stack(itertools.islice(examples, len(places)))

@@ -30,6 +30,11 @@ class Vocabulary:
         """The extra class for unlabelled time. It comes after the actions, and has no name."""
         return len(self.actions)
 
+    @property
+    def parts(self) -> tuple[tuple[str, ...], ...]:
+        """Each action's verb, and each one's noun, as far as the data has them."""
+        return tuple(names for names in (self.verbs, self.nouns) if names)
+
 
 Subsets = dict[str, dict[str, set[str]]]
 """The ids of rows that are also scored on their own, as in `subsets["tail"]["verb"]`."""

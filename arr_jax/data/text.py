@@ -5,11 +5,16 @@ from pathlib import Path
 
 from arr_jax.errors import UserError
 
+MOST_BYTES = 10**9
 _INVISIBLE = str.maketrans("", "", "\0\u200b\u2060\ufeff")
 
 
 def read_text(path: Path) -> str:
     try:
+        if path.stat().st_size > MOST_BYTES:
+            raise UserError(
+                f"{path} is over the limit of 1 GB. Check data.annotations, or split it."
+            )
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise UserError(

@@ -4,6 +4,7 @@ Time is float64 seconds from a video's first frame. Everything that compares tim
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -44,12 +45,21 @@ class Sampling:
     frames_per_clip: int  # n
     anticipation_time: float  # τa
     clip_seconds: float  # δ
+    history_seconds: float | None = None  # From the first clip's end to the last's.
+
+    @functools.cached_property
+    def steps_back(self) -> Int[np.ndarray, " t"]:
+        """T − t. For a longer history, the older clips lie ever more steps of δ apart."""
+        steps = np.arange(self.num_clips)[::-1]
+        if not self.history_seconds:
+            return steps
+        extra = self.history_seconds / self.clip_seconds - steps[0]
+        return steps + np.rint(extra * (steps / max(self.num_clips - 1, 1)) ** 3).astype(int)
 
     def clip_ends(self, target_start: Float[np.ndarray, "*x"] | float) -> Float[np.ndarray, "*x t"]:
         """e_t = s − τa − (T − t)·δ."""
-        steps_back = np.arange(self.num_clips)[::-1]
         starts = np.asarray(target_start)[..., None]
-        return starts - self.anticipation_time - steps_back * self.clip_seconds
+        return starts - self.anticipation_time - self.steps_back * self.clip_seconds
 
     def nearest_points(
         self, target_start: Float[np.ndarray, " x"], phase: Float[np.ndarray, " x"]
@@ -58,10 +68,14 @@ class Sampling:
         last_end = target_start - self.anticipation_time
         return np.rint((last_end - phase) / self.clip_seconds).astype(int)
 
+    @functools.cached_property
+    def frame_offsets(self) -> Float[np.ndarray, " n"]:
+        """From a clip's end: n times δ/n apart, the last being 0."""
+        return np.arange(1 - self.frames_per_clip, 1) * self.clip_seconds / self.frames_per_clip
+
     def frame_times(self, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
-        """n times δ/n apart, the last at e_t. Those before the video repeat its first frame."""
-        n = self.frames_per_clip
-        return np.maximum(ends[..., None] - np.arange(n)[::-1] * self.clip_seconds / n, 0)
+        """Those before the video repeat its first frame."""
+        return np.maximum(ends[..., None] + self.frame_offsets, 0)
 
 
 def is_observed(ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
@@ -87,32 +101,31 @@ class Timeline:
             return -start, stop, segment.action
 
         ordered = sorted(segments, key=precedence)
-        self._unknown = unknown
-        self._spans, self._held_out = _spans(ordered), _spans(held_out)
-        self._actions = np.array([segment.action for segment in ordered], np.int32)
+        self._edges = np.unique([x for s in (*segments, *held_out) for x in (s.start, s.stop)])
+        self._labels = np.full(len(self._edges) + 1, unknown, np.int32)  # Up to each edge.
+        painted = [*((s, s.action) for s in reversed(ordered)), *((s, NO_LABEL) for s in held_out)]
+        for segment, label in painted:
+            first, last = np.searchsorted(self._edges, (segment.start, segment.stop), "right")
+            self._labels[first:last] = label
 
-    def labels(self, ends: Float[np.ndarray, " t"]) -> Int[np.ndarray, " t"]:
+        stopped = sorted(
+            (s for s in reversed(ordered) if s.action != unknown), key=lambda s: s.stop
+        )
+        self._stops = np.array([s.stop for s in stopped])
+        self._previous = np.array([unknown, *(s.action for s in stopped)], np.int32)
+
+    def labels(self, ends: Float[np.ndarray, "*t"]) -> Int[np.ndarray, "*t"]:
         """The label of each clip: that of the segment with start ≤ e_t < stop, or *unknown*.
 
         Of several segments, the latest to start wins, then the earliest to stop, then the lowest
         class. A clip that is held out or not observed gets `NO_LABEL`.
         """
-        labels = self._first_action(_inside(ends, self._spans), self._actions)
-        hidden = _inside(ends, self._held_out).any(axis=1) | ~is_observed(ends)
-        return np.where(hidden, NO_LABEL, labels)
+        labels = self._labels[1 + frames_shown(self._edges, ends)]
+        return np.where(is_observed(ends), labels, NO_LABEL)
 
-    def previous_actions(self, ends: Float[np.ndarray, " t"]) -> Int[np.ndarray, " t"]:
+    def previous_actions(self, ends: Float[np.ndarray, "*t"]) -> Int[np.ndarray, "*t"]:
         """The last action to have stopped by each time, or *unknown* before the first."""
-        order = np.argsort(-self._spans[:, 1], kind="stable")
-        stopped = self._spans[order, 1] <= ends[:, None] + TOLERANCE
-        actions = self._actions[order]
-        return self._first_action(stopped & (actions != self._unknown), actions)
-
-    def _first_action(
-        self, matches: Bool[np.ndarray, "t s"], actions: Int[np.ndarray, " s"]
-    ) -> Int[np.ndarray, " t"]:
-        or_unknown = np.column_stack([matches, np.ones(len(matches), bool)])
-        return np.append(actions, [self._unknown])[or_unknown.argmax(axis=1)]
+        return self._previous[1 + frames_shown(self._stops, ends)]
 
 
 def fill_gaps(
@@ -132,14 +145,3 @@ def fill_gaps(
 def next_labels(labels: Int[np.ndarray, "*m t"], target: ArrayLike) -> Int[np.ndarray, "*m t"]:
     """Position t predicts label t + 1, and the last position predicts the target."""
     return np.concatenate([labels[..., 1:], np.asarray(target)[..., None]], axis=-1)
-
-
-def _spans(segments: Sequence[Segment]) -> Float[np.ndarray, "s 2"]:
-    return np.array([(s.start, s.stop) for s in segments], np.float64).reshape(-1, 2)
-
-
-def _inside(
-    times: Float[np.ndarray, " t"], spans: Float[np.ndarray, "s 2"]
-) -> Bool[np.ndarray, "t s"]:
-    nudged = times[:, None] + TOLERANCE
-    return (spans[:, 0] <= nudged) & (nudged < spans[:, 1])

@@ -15,8 +15,6 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL, Example
 
-_WINDOWS_AT_ONCE = 64  # Labelling compares each of their clips with each of the video's segments.
-
 
 class Reading(NamedTuple):
     views: Shaped[np.ndarray, "crops k ..."]  # Zeros where a clip is not observed.
@@ -129,13 +127,9 @@ class Windows:
     @functools.cached_property
     def _labels(self) -> tuple[Int[np.ndarray, "targets t"], Int[np.ndarray, "targets t"]]:
         """Each clip's label, and the last action to have stopped before it."""
-        labels, previous = [], []
-        for video, ends in self._ends_by_video():
-            for start in range(0, len(ends), _WINDOWS_AT_ONCE):
-                times = ends[start : start + _WINDOWS_AT_ONCE].ravel()
-                labels.append(self._timelines[video].labels(times))
-                previous.append(self._timelines[video].previous_actions(times))
-        true, before = (np.concatenate(x).reshape(self._ends.shape) for x in (labels, previous))
+        groups = [(self._timelines[video], ends) for video, ends in self._ends_by_video()]
+        true = np.concatenate([timeline.labels(ends) for timeline, ends in groups])
+        before = np.concatenate([timeline.previous_actions(ends) for timeline, ends in groups])
         unlabelled = np.array([target.action == NO_LABEL for target in self.targets])
         return np.where(self._observed & ~unlabelled[:, None], true, NO_LABEL), before
 

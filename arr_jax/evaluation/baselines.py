@@ -10,8 +10,12 @@ from arr_jax.evaluation.metrics import Tally, figures
 from arr_jax.example import NO_LABEL
 
 
+def action_counts(windows: Windows, num_actions: int) -> Int[np.ndarray, " actions"]:
+    return np.bincount(_actions(windows), minlength=num_actions)
+
+
 def action_baselines(training: Windows, scored: Windows, num_actions: int) -> dict[str, Any]:
-    counts = np.bincount(_actions(training), minlength=num_actions)
+    counts = action_counts(training, num_actions)
     # A row for each action, one for unknown, and the last for `NO_LABEL`.
     transitions = np.zeros((num_actions + 2, num_actions), np.int32)
     np.add.at(transitions, (training.true_labels()[:, -1], _actions(training)), 1)

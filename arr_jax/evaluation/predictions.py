@@ -14,6 +14,7 @@ from arr_jax.example import NO_LABEL
 from arr_jax.files import replacing
 
 FORMAT_VERSION = 1
+_FIELDS = ("id", "video", "start", "stop", "action")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Predictions:
     @property
     def is_labelled(self) -> bool:
         return NO_LABEL not in self.labels
+
+    def adjusted(self, counts: Int[np.ndarray, " actions"], strength: float) -> "Predictions":
+        """Subtracts `strength` times the log of the prior, so that rare actions rank higher."""
+        scores = self.probabilities * ((1 + counts) ** -strength).astype(np.float32)
+        return dataclasses.replace(self, probabilities=scores / scores.sum(axis=1, keepdims=True))
 
     def outcomes(self) -> Outcomes:
         videos = np.array([target.video for target in self.targets])
@@ -48,10 +54,16 @@ class Predictions:
                     )
         return results
 
+    @classmethod
+    def load(cls, path: Path, vocabulary: Vocabulary) -> "Predictions":
+        with np.load(path) as stored:
+            columns = (stored[field].tolist() for field in _FIELDS)
+            targets = [Segment._make((*row, "", name)) for name, *row in zip(*columns, strict=True)]
+            return cls(vocabulary, targets, stored["probabilities"])
+
     def save(self, path: Path) -> None:
         """Writes plain arrays, which `numpy.load` opens without pickle."""
-        fields = ("id", "video", "start", "stop", "action")
-        arrays: dict[str, Any] = {f: [getattr(t, f) for t in self.targets] for f in fields}
+        arrays: dict[str, Any] = {f: [getattr(t, f) for t in self.targets] for f in _FIELDS}
         arrays |= {"probabilities": self.probabilities, "action_names": self.vocabulary.actions}
         with replacing(path) as partial, partial.open("wb") as file:
             np.savez(file, format_version=FORMAT_VERSION, **arrays)
@@ -63,5 +75,5 @@ class Predictions:
         scores, labels = self.probabilities, self.labels
         if names:
             parts = np.unique(names, return_inverse=True)[1]
-            scores, labels = metrics.marginalise(scores, parts, parts.max() + 1), parts[labels]
+            scores, labels = metrics.marginalise(scores, parts, len(set(names))), parts[labels]
         return metrics.ranks(scores, labels), labels

@@ -3,20 +3,21 @@
 Axes: `k` clips, `n` frames, `p` tokens of a frame (the class token, then the patches), `d` width.
 """
 
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange, reduce, repeat
 from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Real
+from jaxtyping import Array, Float, PRNGKeyArray, Real
 
 from arr_jax.models.backbone import BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
+    ALL,
+    FIRST,
     MLP,
     SelfAttention,
+    call_block,
     drop,
     embedding,
     exact_gelu,
@@ -77,22 +78,15 @@ class AIMBlock(nnx.Module):
         x: Float[Array, "k n p d"],
         drop_path: Float[ArrayLike, ""],
         key: PRNGKeyArray | None,
-        outputs: int | None = None,
-    ) -> Float[Array, "k n outputs d"]:
-        """Returns all of a frame's tokens, or computes only the first `outputs`."""
-        k = len(x)
+        queries: slice = ALL,
+    ) -> Float[Array, "k n queries d"]:
         temporal_key, mlp_key = split_key(key, 2)
-
-        if self.is_adapted:
-            y = self.attention.mix(rearrange(self.attention_norm(x), "k n p d -> (k p) n d"))
-            y = self.temporal_adapter.after(self.attention.out, y)
-            y = rearrange(y, "(k p) n d -> k n p d", k=k)
-            x = x + stochastic_depth(y, drop_path, temporal_key)
+        x, k = self._across_frames(x, drop_path, temporal_key), len(x)
 
         y = rearrange(self.attention_norm(x), "k n p d -> (k n) p d")
-        y = self.attention.out(self.attention.mix(y, queries=outputs))
+        y = self.attention(y, queries=queries)
         y = rearrange(y, "(k n) p d -> k n p d", k=k)
-        x = x[:, :, :outputs] + y
+        x = x[:, :, queries] + y
         if not self.is_adapted:
             return x + self.mlp(self.mlp_norm(x))
         x = x + self.spatial_adapter(y)
@@ -100,6 +94,21 @@ class AIMBlock(nnx.Module):
         y = self.mlp_norm(x)
         adapted = self.adapter_scale * self.mlp_adapter(y)
         return x + self.mlp(y) + stochastic_depth(adapted, drop_path, mlp_key)
+
+    def class_attention(self, x: Float[Array, "k n p d"]) -> Float[Array, "k n p"]:
+        """Where each frame's class token looks, within its frame."""
+        return jax.vmap(self.attention.of_first_token)(
+            self.attention_norm(self._across_frames(x, 0.0, None))
+        )
+
+    def _across_frames(
+        self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: PRNGKeyArray | None
+    ) -> Float[Array, "k n p d"]:
+        if not self.is_adapted:
+            return x
+        y = self.attention.mix(rearrange(self.attention_norm(x), "k n p d -> (k p) n d"))
+        y = self.temporal_adapter.after(self.attention.out, y)
+        return x + stochastic_depth(rearrange(y, "(k p) n d -> k n p d", k=len(x)), drop_path, key)
 
 
 class AIM(nnx.Module):
@@ -124,18 +133,16 @@ class AIM(nnx.Module):
         self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
     ) -> Float[Array, "k d"]:
         """Encodes RGB pixels from 0 to 255. A `key` means training."""
-        patch_key, blocks_key = split_key(key, 2)
-        x = self._embed(clips)
-        if patch_key is not None and self.config.patch_drop:
-            x = x[:, :, self._kept_tokens(patch_key)]
-        x = run_blocks(self.blocks, x, self.config, blocks_key, outputs=1)
+        x = run_blocks(self.blocks, self._embed(clips), self.config, key, last={"queries": FIRST})
         return reduce(self.final_norm(x[:, :, 0]), "k n d -> k d", "mean")
 
-    def _kept_tokens(self, key: PRNGKeyArray) -> Int[Array, " kept"]:
-        """The class token, and a random share of the patch positions."""
-        count = self.config.num_patches
-        kept = jax.random.permutation(key, count)[: math.ceil(count * (1 - self.config.patch_drop))]
-        return jnp.pad(1 + kept, (1, 0))
+    def last_attention(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n rows columns"]:
+        """Figure 7: the class token's attention to the patches, in the last block."""
+        x, (*blocks, last) = self._embed(clips), self.blocks
+        for block in blocks:
+            x = call_block(block, x, 0.0, None)
+        side = self.config.image_size // self.config.patch_size
+        return rearrange(last.class_attention(x)[..., 1:], "k n (i j) -> k n i j", i=side)
 
     def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:
         x = self.patch_embedding(patches(clips, self.config, CLIP_MEAN, CLIP_STD))

@@ -15,10 +15,10 @@ from arr_jax.example import Example
 from arr_jax.models.aim import AIM
 from arr_jax.models.backbone import BackboneConfig, encode_clips
 from arr_jax.models.decoder import CausalDecoder, DecoderConfig
-from arr_jax.models.layers import linear, split_key
+from arr_jax.models.layers import ALL, linear, split_key
 from arr_jax.models.recurrent import CELLS, RecurrentDecoder
 from arr_jax.models.timesformer import TimeSformer
-from arr_jax.models.tubelets import VideoMAE, ViViT
+from arr_jax.models.tubelets import VJEPA2, VideoMAE, ViViT
 from arr_jax.models.vectors import (
     LabelEmbedding,
     LabelEmbeddingConfig,
@@ -29,7 +29,13 @@ from arr_jax.models.vectors import (
 EncoderConfig = BackboneConfig | StoredFeaturesConfig | LabelEmbeddingConfig
 Kinds = dict[str, Callable[..., Any]]
 
-BACKBONES: Kinds = {"aim": AIM, "timesformer": TimeSformer, "vivit": ViViT, "videomae": VideoMAE}
+BACKBONES: Kinds = {
+    "aim": AIM,
+    "timesformer": TimeSformer,
+    "vivit": ViViT,
+    "videomae": VideoMAE,
+    "vjepa2": VJEPA2,
+}
 DECODERS: Kinds = {"transformer": CausalDecoder, **dict.fromkeys(CELLS, RecurrentDecoder)}
 _ENCODERS: Kinds = {**BACKBONES, "features": StoredFeatures, "labels": LabelEmbedding}
 
@@ -41,11 +47,21 @@ class ARRConfig:
     num_actions: int
     recognises: bool
     dtype: str
+    tied: LabelEmbeddingConfig | None = None  # One vector for each class, wherever it appears.
+
+
+class Probabilities(NamedTuple):
+    current: Float[Array, "*m t a"] | None  # Of each clip, with *unknown* as the last class.
+    next: Float[Array, "*m actions"]  # Of the target, which is never *unknown*.
 
 
 class Logits(NamedTuple):
     current: Float[Array, "m t a"] | None  # r̂_t, before the softmax, if the model recognises.
-    next: Float[Array, "m t a"]  # ŷ_t, before the softmax.
+    next: Float[Array, "m positions a"]  # ŷ_t, before the softmax.
+
+    def probabilities(self) -> Probabilities:
+        current = None if self.current is None else nnx.softmax(self.current)
+        return Probabilities(current, nnx.softmax(self.next[:, -1, :-1]))
 
 
 class Reasoner(nnx.Module):
@@ -65,42 +81,77 @@ class Reasoner(nnx.Module):
         features: Float[Array, "m t d"],
         observed: Bool[Array, "m t"],
         key: PRNGKeyArray | None,
-    ) -> Float[Array, "m t width"]:
+        positions: slice = ALL,
+    ) -> Float[Array, "m positions width"]:
         x = features - self.feature_mean[...]
-        return self.decoder(x if self.projection is None else self.projection(x), observed, key)
+        return self.decoder(
+            x if self.projection is None else self.projection(x), observed, key, positions
+        )
+
+
+class TiedHead(nnx.Module):
+    """Scores each class by its own vector, which the other head and any label input share."""
+
+    def __init__(self, actions: LabelEmbeddingConfig, width: int | None, *, rngs: nnx.Rngs) -> None:
+        """With a `width`, the input is first projected from that."""
+        self.into = linear(width, actions.width, dtype=jnp.float32, rngs=rngs) if width else None
+        self.bias = nnx.Param(jnp.zeros(actions.classes))
+
+    def __call__(
+        self, x: Float[Array, "*x d"], vectors: Float[Array, "a e"]
+    ) -> Float[Array, "*x a"]:
+        return (self.into(x) if self.into else x) @ vectors.T + self.bias[...]
 
 
 class ARR(Reasoner):
     def __init__(self, config: ARRConfig, *, rngs: nnx.Rngs) -> None:
-        self.encoder = _ENCODERS[config.encoder.kind](config.encoder, dtype=config.dtype, rngs=rngs)
+        tied, encoder, dtype = config.tied, config.encoder, config.dtype
+        self.encoder: Any = (
+            None if encoder is tied else _ENCODERS[encoder.kind](encoder, dtype=dtype, rngs=rngs)
+        )
         super().__init__(config, rngs=rngs)
+        self.actions = LabelEmbedding(tied, dtype=dtype, rngs=rngs) if tied else None
 
-        def head(width: int) -> nnx.Linear:
+        def head(width: int, projects: bool) -> nnx.Module:
+            if tied:
+                return TiedHead(tied, width if projects else None, rngs=rngs)
             return linear(width, config.num_actions + 1, dtype=jnp.float32, rngs=rngs)
 
-        self.recognition_head = head(config.encoder.width) if config.recognises else None
-        self.next_action_head = head(config.decoder.width)
+        self.recognition_head = head(encoder.width, projects=True) if config.recognises else None
+        self.next_action_head = head(config.decoder.width, projects=False)
 
-    def __call__(self, example: Example, key: PRNGKeyArray | None = None) -> Logits:
+    def __call__(
+        self, example: Example, key: PRNGKeyArray | None = None, positions: slice = ALL
+    ) -> Logits:
         """Encodes each clip once and decodes each window. A `key` means training."""
         encoder_key, decoder_key = split_key(key, 2)
-        features = self.encode(jnp.asarray(example.clips), encoder_key)
-        return self.decode(features[example.windows], jnp.asarray(example.observed), decoder_key)
+        features = self.encode(jnp.asarray(example.clips), encoder_key)[example.windows]
+        return self.decode(features, jnp.asarray(example.observed), decoder_key, positions)
 
     def encode(
         self, clips: Shaped[Array, "k ..."], key: PRNGKeyArray | None = None
     ) -> Float[Array, "k d"]:
         if isinstance(self.config.encoder, BackboneConfig):
             return encode_clips(self.encoder, clips, self.config.encoder, key)
-        return self.encoder(clips)
+        encoder: Any = self.encoder or self.actions
+        return encoder(clips)
 
     def decode(
         self,
         features: Float[Array, "m t d"],
         observed: Bool[Array, "m t"],
         key: PRNGKeyArray | None = None,
+        positions: slice = ALL,  # Those at which to predict.
     ) -> Logits:
         return Logits(
-            current=self.recognition_head(features) if self.recognition_head else None,
-            next=self.next_action_head(self.reason(features, observed, key)),
+            current=self.recognise(features) if self.recognition_head else None,
+            next=self._score(
+                self.next_action_head, self.reason(features, observed, key, positions)
+            ),
         )
+
+    def recognise(self, features: Float[Array, "*x d"]) -> Float[Array, "*x a"]:
+        return self._score(self.recognition_head, features)
+
+    def _score(self, head: Any, x: Float[Array, "*x d"]) -> Float[Array, "*x a"]:
+        return head(x, self.actions.vectors()) if self.actions else head(x)

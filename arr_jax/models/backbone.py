@@ -4,7 +4,7 @@ Axes: `k` clips, `n` frames, `p` tokens of a frame, `d` width.
 """
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import chex
@@ -33,7 +33,6 @@ class BackboneConfig:
     adapter_ratio: float  # Only AIM has adapters. At 0 it has none, and is CLIP.
     adapter_scale: float
     drop_path: float  # Stochastic depth in the last block; it rises from zero in the first.
-    patch_drop: float  # The share of patch positions that AIM leaves out in training.
     remat: bool  # Recompute each block in the backward pass, to save memory.
     clips_at_once: int | None  # None means all of an example's.
 
@@ -88,21 +87,22 @@ def run_blocks(
     x: Tokens,
     config: BackboneConfig,
     key: PRNGKeyArray | None,
-    **for_last: Any,
+    last: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Tokens:
-    """Calls each `block(x, drop_path, key)` in turn."""
+    """Calls each `block(x, drop_path, key, **options)` in turn, the `last` with further options."""
     key = key if config.drop_path else None
     rates = np.linspace(0, config.drop_path, config.depth).tolist()
-    *layers, last = zip(blocks, rates, split_key(key, len(rates)), strict=True)
+    *layers, final = zip(blocks, rates, split_key(key, len(rates)), strict=True)
     if config.remat and layers and config.clips_at_once is None:
         # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
-        apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:]), None))
+        apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:], **options), None))
         x, _ = jax.lax.scan(apply, x, stacked)
     else:
         for block, rate, block_key in layers:
-            x = call_block(block, x, rate, block_key)
-    return last[0](x, *last[1:], **for_last)
+            x = call_block(block, x, rate, block_key, **options)
+    return final[0](x, *final[1:], **options, **last or {})
 
 
 def resample_frames(table: Float[ArrayLike, "old ..."], n: int) -> Float[np.ndarray, "n ..."]:

@@ -13,6 +13,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from arr_jax.models.layers import (
+    ALL,
     Block,
     call_block,
     drop,
@@ -60,12 +61,14 @@ class CausalDecoder(nnx.Module):
         features: Float[Array, "m t d"],
         observed: Bool[Array, "m t"],
         key: PRNGKeyArray | None = None,
-    ) -> Float[Array, "m t d"]:
+        positions: slice = ALL,
+    ) -> Float[Array, "m positions d"]:
         """No output depends on a feature that is not `observed`. A `key` turns dropout on."""
         input_key, *block_keys = split_key(key if self.dropout else None, 1 + len(self.blocks))
         x = jnp.where(observed[..., None], features, 0)
         x = drop(x + self.position_embedding[: x.shape[1]], self.dropout, input_key)
         mask = causal_mask(observed)
-        for block, block_key in zip(self.blocks, block_keys, strict=True):
-            x = call_block(block, x, self.dropout, block_key, mask)
-        return self.final_norm(x)
+        *layers, (last, last_key) = zip(self.blocks, block_keys, strict=True)
+        for block, block_key in layers:
+            x = call_block(block, x, self.dropout, block_key, mask=mask)
+        return self.final_norm(last(x, self.dropout, last_key, positions, mask=mask))

@@ -1,4 +1,4 @@
-"""Imports checkpoints in transformers' format: GPT-2, and the encoders of Table 6."""
+"""Imports checkpoints in transformers' format: GPT-2, V-JEPA 2 and Table 6's encoders."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -89,6 +89,23 @@ _VIDEOMAE = Naming(
     convert=_from_videomae,
 )
 
+_VJEPA2 = Naming(
+    (
+        (r"^patch_embedding\.", "embeddings.patch_embeddings.proj."),
+        (r"^final_norm\.", "layernorm."),
+        (r"^blocks\.", "layer."),
+        (r"\.attention_norm\.", ".norm1."),
+        (r"\.mlp_norm\.", ".norm2."),
+        (r"\.qkv\.", ".{query,key,value}."),
+        (r"attention\.out\.", "attention.proj."),
+        (r"\.mlp\.hidden\.", ".mlp.fc1."),
+        (r"\.mlp\.out\.", ".mlp.fc2."),
+        (r"(kernel|scale)$", "weight"),
+        (r"^", "encoder."),
+    ),
+    unused=r"^(predictor|pooler|classifier)\.",
+)
+
 _GPT2 = Naming(
     (
         (r"^position_embedding", "wpe.weight"),
@@ -125,6 +142,12 @@ FAMILIES = {
         "videomae.",
         _VIDEOMAE,
         {"hidden_act": "gelu", "layer_norm_eps": tubelets.VideoMAE.epsilon},
+    ),
+    "vjepa2": Family(
+        "V-JEPA 2",
+        "vjepa2.",
+        _VJEPA2,
+        {"hidden_act": "gelu", "layer_norm_eps": tubelets.VJEPA2.epsilon},
     ),
     "gpt2": Family(
         "GPT-2",

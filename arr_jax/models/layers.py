@@ -4,7 +4,7 @@ Weights are float32. Matrix products run in `dtype`; norms, softmaxes and residu
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,9 @@ from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from arr_jax.models import int8
+
+ALL, FIRST, LAST = slice(None), slice(1), slice(-1, None)
+"""The tokens whose outputs a block computes."""
 
 PRODUCT = "product"
 """Names the values that are dear to compute again in a backward pass."""
@@ -87,9 +90,20 @@ def drop(
 
 
 @jax.jit
-def call_block(block: Any, *arguments: Any) -> Any:
-    """`block(*arguments)`. A stack of blocks that are alike is then traced only once."""
-    return block(*arguments)
+def call_block(block: Any, *arguments: Any, **options: Any) -> Any:
+    """Calls a block. A stack of blocks that are alike is then traced only once."""
+    return block(*arguments, **options)
+
+
+class Rotary(NamedTuple):
+    """Rotary positions, which turn each pair of a query's or a key's channels."""
+
+    cos: Float[ArrayLike, "s 1 e"]
+    sin: Float[ArrayLike, "s 1 e"]
+
+    def turn(self, x: Float[Array, "b s head e"]) -> Float[Array, "b s head e"]:
+        across = rearrange([-x[..., 1::2], x[..., ::2]], "two b s head e -> b s head (e two)")
+        return (x * self.cos + across * self.sin).astype(x.dtype)
 
 
 class SelfAttention(nnx.Module):
@@ -106,24 +120,33 @@ class SelfAttention(nnx.Module):
         self.qkv = linear(width, 3 * width, dtype=dtype, rngs=rngs)
         self.out = linear(width, width, std=out_std, dtype=dtype, rngs=rngs)
 
-    def __call__(
-        self, x: Float[Array, "b s d"], mask: Bool[Array, "b 1 s s"] | None = None
-    ) -> Float[Array, "b s d"]:
-        return self.out(self.mix(x, mask))
+    def __call__(self, x: Float[Array, "b s d"], **options: Any) -> Float[Array, "b queries d"]:
+        return self.out(self.mix(x, **options))
 
     def mix(
         self,
         x: Float[Array, "b s d"],
         mask: Bool[Array, "b 1 s s"] | None = None,
-        queries: int | None = None,
+        queries: slice = ALL,
+        rotary: Rotary | None = None,
     ) -> Float[Array, "b queries d"]:
-        """The heads' outputs before their projection, for all tokens or the first `queries`."""
-        q, k, v = (
-            rearrange(part, "b s (head e) -> b s head e", head=self.heads)
-            for part in jnp.split(self.qkv(x), 3, axis=-1)
-        )
-        attended = jax.nn.dot_product_attention(q[:, :queries], k, v, mask=mask)
+        """The heads' outputs before their projection, for the tokens in `queries`."""
+        q, k, v = self._heads(x)
+        if rotary:
+            q, k = rotary.turn(q), rotary.turn(k)
+        mask = None if mask is None else mask[:, :, queries]
+        attended = jax.nn.dot_product_attention(q[:, queries], k, v, mask=mask)
         return rearrange(attended, "b s head e -> b s (head e)")
+
+    def of_first_token(self, x: Float[Array, "b s d"]) -> Float[Array, "b s"]:
+        """Its attention to each token, as a mean over the heads."""
+        q, k, _ = self._heads(x)
+        scores = jnp.einsum("bhe,bshe->bhs", q[:, 0], k).astype(jnp.float32) / q.shape[-1] ** 0.5
+        return jax.nn.softmax(scores).mean(axis=1)
+
+    def _heads(self, x: Float[Array, "b s d"]) -> list[Float[Array, "b s head e"]]:
+        parts = jnp.split(self.qkv(x), 3, axis=-1)
+        return [rearrange(part, "b s (head e) -> b s head e", head=self.heads) for part in parts]
 
 
 class MLP(nnx.Module):
@@ -179,8 +202,10 @@ class Block(nnx.Module):
         x: Float[Array, "b s d"],
         rate: Float[ArrayLike, ""],
         key: PRNGKeyArray | None,
-        mask: Bool[Array, "b 1 s s"] | None = None,
-    ) -> Float[Array, "b s d"]:
+        queries: slice = ALL,
+        **options: Any,  # Those of `SelfAttention.mix`.
+    ) -> Float[Array, "b queries d"]:
         attention_key, mlp_key = split_key(key, 2)
-        x = x + drop(self.attention(self.attention_norm(x), mask), rate, attention_key, self.shared)
+        attended = self.attention(self.attention_norm(x), queries=queries, **options)
+        x = x[:, queries] + drop(attended, rate, attention_key, self.shared)
         return x + drop(self.mlp(self.mlp_norm(x)), rate, mlp_key, self.shared)

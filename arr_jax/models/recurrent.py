@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from arr_jax.models.decoder import DecoderConfig
-from arr_jax.models.layers import drop, layer_norm, split_key
+from arr_jax.models.layers import ALL, drop, layer_norm, split_key
 
 CELLS = {"lstm": nnx.OptimizedLSTMCell, "gru": nnx.GRUCell}
 
@@ -49,7 +49,8 @@ class RecurrentDecoder(nnx.Module):
         features: Float[Array, "m t d"],
         observed: Bool[Array, "m t"],
         key: PRNGKeyArray | None = None,
-    ) -> Float[Array, "m t d"]:
+        positions: slice = ALL,
+    ) -> Float[Array, "m positions d"]:
         """A position that is not `observed` leaves the state as it was."""
         input_key, *block_keys = split_key(key, 1 + len(self.blocks))
         observed = rearrange(observed, "m t -> t m 1")
@@ -57,4 +58,4 @@ class RecurrentDecoder(nnx.Module):
         x = drop(x, self.dropout, input_key)
         for block, block_key in zip(self.blocks, block_keys, strict=True):
             x = x + drop(block(x, observed), self.dropout, block_key)
-        return rearrange(self.final_norm(x), "t m d -> m t d")
+        return rearrange(self.final_norm(x[positions]), "t m d -> m t d")

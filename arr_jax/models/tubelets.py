@@ -1,4 +1,4 @@
-"""ViViT and VideoMAE (Table 6). Their patches span two frames, and all attend to one another.
+"""ViViT, VideoMAE (Table 6) and V-JEPA 2. Their patches span two frames, and all attend to all.
 
 Axes: `k` clips, `n` pairs of frames, `p` patches of a pair, `s` all of a clip's tokens, `d` width.
 """
@@ -15,7 +15,16 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
 from arr_jax.models.backbone import BackboneConfig, patches, run_blocks
-from arr_jax.models.layers import Block, embedding, exact_gelu, init_std, layer_norm, linear
+from arr_jax.models.layers import (
+    FIRST,
+    Block,
+    Rotary,
+    embedding,
+    exact_gelu,
+    init_std,
+    layer_norm,
+    linear,
+)
 
 TUBELET_FRAMES = 2
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -55,7 +64,9 @@ class ViViT(TubeletTransformer):
         x = self.patch_embedding(patches(clips, self.config, 0.5, 0.5, TUBELET_FRAMES))
         x = rearrange(x + self.temporal_embedding[...], "k n p d -> k (n p) d")
         x = jnp.concatenate([repeat(self.class_embedding[...], "d -> k 1 d", k=len(x)), x], axis=1)
-        return self.final_norm(run_blocks(self.blocks, x, self.config, key)[:, 0])
+        return self.final_norm(
+            run_blocks(self.blocks, x, self.config, key, {"queries": FIRST})[:, 0]
+        )
 
 
 class VideoMAE(TubeletTransformer):
@@ -74,6 +85,37 @@ class VideoMAE(TubeletTransformer):
         x = rearrange(self.patch_embedding(x), "k n p d -> k (n p) d")
         x = run_blocks(self.blocks, x + _sinusoids(*x.shape[1:]), self.config, key)
         return self.final_norm(reduce(x, "k s d -> k d", "mean"))
+
+
+class VJEPA2(TubeletTransformer):
+    """Its positions are rotary, and a clip's feature is the mean of its normalised tokens."""
+
+    epsilon, activation = 1e-6, staticmethod(exact_gelu)
+
+    def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        super().__init__(config, dtype=dtype, rngs=rngs)
+        self.final_norm = layer_norm(config.width, self.epsilon, rngs=rngs)
+
+    def __call__(
+        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        config = self.config
+        x = patches(clips, config, IMAGENET_MEAN, IMAGENET_STD, TUBELET_FRAMES)
+        side = config.image_size // config.patch_size
+        rotary = _rotary((x.shape[1], side, side), config.width // config.heads)
+        x = rearrange(self.patch_embedding(x), "k n p d -> k (n p) d").astype(jnp.float32)
+        x = run_blocks(self.blocks, x, config, key, rotary=rotary)
+        return reduce(self.final_norm(x), "k s d -> k d", "mean")
+
+
+def _rotary(grid: tuple[int, int, int], head_width: int) -> Rotary:
+    """A third of a head's channels turn with each of time, row and column."""
+    pairs = head_width // 6
+    # The released weights were trained with the rates side by side twice, and not one for a pair.
+    rates = np.tile(10_000 ** -(np.arange(pairs) / pairs), 2)
+    angles = rearrange(np.indices(grid)[..., None] * rates, "axis n h w e -> (n h w) 1 (axis e)")
+    angles = np.pad(angles, [(0, 0), (0, 0), (0, head_width % 6)])
+    return Rotary(np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
 
 
 def _sinusoids(tokens: int, width: int) -> Float[Array, "s d"]:

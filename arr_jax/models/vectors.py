@@ -3,6 +3,7 @@
 import dataclasses
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
@@ -31,6 +32,7 @@ class StoredFeatures(nnx.Module):
 class LabelEmbeddingConfig:
     width: int
     classes: int
+    parts: tuple[tuple[int, ...], ...] = ()  # Each class's verb and its noun, to embed those too.
     kind = "labels"
 
 
@@ -38,7 +40,16 @@ class LabelEmbedding(nnx.Module):
     """Table 1: a clip is its true label. One whose label is held out is all zeros."""
 
     def __init__(self, config: LabelEmbeddingConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.table = embedding(config.classes, config.width, std=init_std(config.width), rngs=rngs)
+        self.config, std = config, init_std(config.width) / (1 + len(config.parts)) ** 0.5
+        self.table = embedding(config.classes, config.width, std=std, rngs=rngs)
+        self.parts = nnx.List(
+            [embedding(max(part) + 1, config.width, std=std, rngs=rngs) for part in config.parts]
+        )
 
     def __call__(self, labels: Int[Array, " k"]) -> Float[Array, "k d"]:
-        return jnp.where(labels[:, None] == NO_LABEL, 0, self.table[labels])
+        return jnp.where(labels[:, None] == NO_LABEL, 0, self.vectors()[labels])
+
+    def vectors(self) -> Float[Array, "a d"]:
+        """A rare action shares most of its vector with those that have its verb or its noun."""
+        pairs = zip(self.parts, self.config.parts, strict=True)
+        return sum((table[np.array(part)] for table, part in pairs), self.table[...])

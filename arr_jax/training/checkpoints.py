@@ -1,17 +1,29 @@
-"""Orbax checkpoints: the frozen weights once, and what trains at intervals."""
+"""Orbax checkpoints: the frozen weights once, and what trains at intervals.
+
+They hold whole arrays, whatever the devices, and come back as NumPy's.
+"""
 
 import contextlib
 import dataclasses
+import logging
+import re
+import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import chex
 import jax
+import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
+from arr_jax.storage import COMMIT_FILE, Folder
 from arr_jax.training.step import TrainState
+
+logger = logging.getLogger(__name__)
 
 _KEPT = 2
 
@@ -24,17 +36,10 @@ class Totals:
     targets: int = 0
 
 
-@dataclasses.dataclass(frozen=True)
 class Checkpoints:
-    root: Path
-
-    @property
-    def folder(self) -> Path:
-        return self.root / "checkpoints"
-
-    @property
-    def frozen_folder(self) -> Path:
-        return self.root / "frozen"
+    def __init__(self, home: Folder, stage: str = "") -> None:
+        self.root, self._home = home.path / stage, home
+        self._folder, self._frozen = self.root / "checkpoints", self.root / "frozen"
 
     def exist(self) -> bool:
         return bool(self._steps())
@@ -44,59 +49,107 @@ class Checkpoints:
         return max(self._steps(), default=0)
 
     def save_frozen(self, frozen: Params) -> None:
-        ocp.save(self.frozen_folder, frozen, overwrite=True)
+        self._home.write(lambda: self._save(self._frozen, {"params": frozen}, {}))
 
     def save(self, state: TrainState, totals: Totals) -> None:
         """Returns once the checkpoint is whole on disk, and only then drops older ones."""
-        parts = {"params": state.params, "optimizer": state.optimizer}
-        keep = ocp.training.preservation_policies.LatestN(_KEPT)
-        with ocp.training.Checkpointer(
-            self.folder, preservation_policy=keep, cleanup_tmp_directories=True
-        ) as checkpointer:
-            checkpointer.save_checkpointables(
-                int(state.step), parts, force=True, custom_metadata=dataclasses.asdict(totals)
-            )
 
-    def load_frozen(self, like: Params, sharding: jax.sharding.Sharding) -> Params:
-        with _reading(self.frozen_folder):
-            return ocp.load(self.frozen_folder, _placed(like, sharding))
+        def save() -> None:
+            parts = {"params": state.params, "optimizer": state.optimizer}
+            self._save(self._folder / str(state.step), parts, dataclasses.asdict(totals))
+            kept = set(map(str, self._steps()[-_KEPT:]))
+            for path in self._folder.glob("[0-9]*"):  # Those that a kill left unfinished go too.
+                if path.name not in kept:
+                    (path / COMMIT_FILE).unlink(missing_ok=True)
+                    shutil.rmtree(path)
 
-    def load_trained(self, like: Params, sharding: jax.sharding.Sharding) -> Params:
-        return self._load({"params": like}, sharding)["params"]
+        self._home.write(save)
 
-    def load_state(
-        self, like: TrainState, sharding: jax.sharding.Sharding
-    ) -> tuple[TrainState, Totals]:
-        parts = self._load({"params": like.params, "optimizer": like.optimizer}, sharding)
-        totals: Any = ocp.checkpointables_metadata(self._latest).custom_metadata
-        step = jax.device_put(jax.numpy.int32(self.latest_step), sharding)
-        return TrainState(step, **parts), Totals(**totals)
+    def load_frozen(self, like: Params | None = None) -> Params:
+        return _load(self._frozen, {"params": like})[0]["params"]
 
-    @property
-    def _latest(self) -> Path:
-        return self.folder / str(self.latest_step)
+    def load_trained(self, like: Params | None = None) -> Params:
+        return _load(self._folder / str(self.latest_step), {"params": like})[0]["params"]
+
+    def load_state(self, like: TrainState) -> tuple[TrainState, Totals]:
+        step = self.latest_step
+        wanted = {"params": like.params, "optimizer": like.optimizer}
+        parts, notes = _load(self._folder / str(step), wanted)
+        return TrainState(jax.numpy.int32(step), **parts), Totals(**notes["totals"])
+
+    def set_aside_if_damaged(self) -> None:
+        """Renames a newest checkpoint that does not load, where the one before it does."""
+
+        def check() -> None:
+            *_, older, newest = (self._folder / str(step) for step in self._steps())
+            try:
+                _load(newest, None)
+            except UserError:
+                _load(older, None)
+                aside = newest.with_name(f"damaged-{newest.name}")
+                shutil.rmtree(aside, ignore_errors=True)
+                newest.rename(aside)
+                logger.warning("Checkpoint %s is damaged, and is now %s.", newest.name, aside)
+
+        if len(self._steps()) > 1:
+            self._home.write(check)
 
     def _steps(self) -> list[int]:
-        """Orbax gives a checkpoint its plain number only when it is complete."""
-        return [int(path.name) for path in self.folder.glob("*") if path.name.isdecimal()]
+        whole = (path.parent.name for path in self._folder.glob(f"*/{COMMIT_FILE}"))
+        return sorted(int(name) for name in whole if name.isdecimal())
 
-    def _load(self, like: dict[str, Any], sharding: jax.sharding.Sharding) -> dict[str, Any]:
-        with _reading(self._latest):
-            return ocp.load_checkpointables(self._latest, _placed(like, sharding))
+    def _save(self, path: Path, parts: dict[str, Any], totals: dict[str, Any]) -> None:
+        parts = jax.device_get(parts)
+        notes = {"totals": totals, "checksums": {k: _checksum(v) for k, v in parts.items()}}
+        try:
+            with _on_this_host_alone():
+                ocp.save_checkpointables(path, parts, overwrite=True, custom_metadata=notes)
+        except Exception as error:  # Orbax and TensorStore raise many kinds.
+            for unfinished in path.parent.glob(f"{path.name}.orbax*"):
+                shutil.rmtree(unfinished, ignore_errors=True)
+            safe = f" Checkpoint {self.latest_step} is unharmed." if self.exist() else ""
+            raise UserError(
+                f"cannot save {path}: {_reason(error)}.{safe} Make room, and run this again."
+            ) from error
 
 
-def _placed(tree: Any, sharding: jax.sharding.Sharding) -> Any:
-    return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
+def _load(path: Path, like: dict[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The parts that are `like` these, or else all, and the notes that were saved with them."""
+    empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
+    try:
+        with _on_this_host_alone():
+            notes: Any = ocp.checkpointables_metadata(path).custom_metadata
+            parts = ocp.load_checkpointables(path, empty)
+        if any(
+            _checksum(parts[name]) != notes["checksums"][name]
+            for name in like or notes["checksums"]
+        ):
+            raise ValueError("its values are not those that were saved")
+        if jax.tree.leaves(like):
+            chex.assert_trees_all_equal_shapes(parts, like)
+    except Exception as error:
+        raise UserError(
+            f"cannot load {path}: {_reason(error)}. Restore it from a copy or, if there is an "
+            "earlier checkpoint, run train again to go on from that."
+        ) from error
+    return parts, notes
+
+
+def _checksum(tree: Any) -> int:
+    return sum(zlib.crc32(np.ascontiguousarray(x).view(np.uint8)) for x in jax.tree.leaves(tree))
+
+
+def _reason(error: Exception) -> str:
+    reason = str(error.__cause__ or error).strip().partition("\n")[0]
+    system = re.search(r"OS error \d+: \w+ ([^\]]+)", reason)
+    return (system[1] if system else reason[:200]).rstrip(".")
 
 
 @contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
+def _on_this_host_alone() -> Iterator[None]:
+    context, host = ocp.Context(), jax.process_index()
+    if jax.process_count() > 1:
+        context.multiprocessing.primary_host = host
+        context.multiprocessing.active_processes = {host}
+    with context:
         yield
-    except Exception as error:
-        # Orbax and TensorStore raise many kinds, some with the cause inside.
-        reason = str(error.__cause__ or error).strip().partition("\n")[0][:200]
-        raise UserError(
-            f"cannot load {path}: {reason}. Restore it from a copy or, if it is the newer of two "
-            "checkpoints, move it away to go on from the older."
-        ) from error

@@ -14,9 +14,11 @@ import optax
 from flax import nnx
 from tqdm.auto import tqdm
 
+from arr_jax import hosts
 from arr_jax.devices import Layout, release_memory
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
+from arr_jax.training import interrupts
 from arr_jax.training.checkpoints import Checkpoints, Totals
 from arr_jax.training.logs import TrainingLog
 from arr_jax.training.objectives import Objective
@@ -56,26 +58,28 @@ def run(
     layout: Layout,
     checkpoints: Checkpoints,
 ) -> Params:
-    """Trains to the end of the plan, and returns the `trained` weights, which it uses up.
+    """Trains to the end of the plan, and returns the `trained` weights. It uses up those given.
 
     Where there is a checkpoint it goes on from that, and needs only their shapes.
     """
     optimizer = plan.optimizer
     if checkpoints.exist():
         like = jax.eval_shape(lambda params: TrainState.create(params, optimizer), trained)
-        state, totals = checkpoints.load_state(like, layout.replicated)
+        state, totals = checkpoints.load_state(like)
         logger.info("Resuming after step %d.", state.step)
     else:
-        state = jax.device_put(TrainState.create(trained, optimizer), layout.replicated)
-        totals = Totals()
+        state, totals = TrainState.create(trained, optimizer), Totals()
+    state = layout.hold(state)
     step = make_step(model, objective, optimizer, layout)
     done = int(state.step)
     with (
         contextlib.closing(batches(range(done, plan.steps))) as upcoming,
-        contextlib.closing(TrainingLog(checkpoints.root, plan.schedule, done)) as log,
+        contextlib.closing(TrainingLog(checkpoints.root, plan.schedule, done))
+        if hosts.is_main()
+        else contextlib.nullcontext() as log,
     ):
-        placed = map(layout.place, upcoming)
-        return _steps(step, state, frozen, placed, plan, totals, checkpoints, log).params
+        state = _steps(step, state, frozen, upcoming, plan, layout, totals, checkpoints, log)
+    return layout.fetch(state.params)
 
 
 def _steps(
@@ -84,17 +88,22 @@ def _steps(
     frozen: Params,
     batches: Iterator[Any],
     plan: Plan,
+    layout: Layout,
     totals: Totals,
     checkpoints: Checkpoints,
-    log: TrainingLog,
+    log: TrainingLog | None,
 ) -> TrainState:
     done, origin = int(state.step), time.monotonic() - totals.seconds
+    batches = map(layout.place, batches)
     batch, seed = next(batches, None), np.uint32(plan.seed)
     if batch is None:
         return state
     step_fn = jitted.lower(state, frozen, batch, seed).compile()
     release_memory()
-    with tqdm(desc=plan.stage, initial=done, total=plan.steps, unit="step", mininterval=1) as bar:
+    with (
+        tqdm(desc=plan.stage, initial=done, total=plan.steps, unit="step", mininterval=1) as bar,
+        interrupts.deferred() as interrupted,
+    ):
         for step in range(done + 1, plan.steps + 1):
             state, pending = step_fn(state, frozen, batch, seed)
             batch = next(batches, None)  # It travels to the devices while they compute.
@@ -110,8 +119,11 @@ def _steps(
             bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
             bar.update()
             last = step == plan.steps
-            if last or step % plan.log_every == 0:
+            if log and (last or step % plan.log_every == 0):
                 log.write(step, metrics, totals)
-            if last or step % plan.checkpoint_every == 0:
-                checkpoints.save(state, totals)
+            stops = hosts.any_of_them(interrupted.is_set())
+            if last or stops or step % plan.checkpoint_every == 0:
+                checkpoints.save(layout.fetch(state), totals)
+            if stops or (last and hosts.any_of_them(interrupted.is_set())):
+                raise KeyboardInterrupt
     return state

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from arr_jax.example import NO_LABEL, Example, Steps
 from arr_jax.models.arr import ARR
+from arr_jax.models.layers import ALL, LAST
 from arr_jax.models.next_feature import NextFeature
 
 
@@ -27,10 +27,10 @@ Objective = Callable[[Any, Any, PRNGKeyArray], Losses]
 
 def joint_loss(model: ARR, example: Example, key: PRNGKeyArray, last_only: bool = False) -> Losses:
     """Equations 1 to 3. With `last_only`, equation 2 keeps only the target's term."""
-    logits = model(example, key)
+    kept = LAST if last_only else ALL
+    logits = model(example, key, kept)
     counted = example.observed & example.real[:, None]
-    kept = np.s_[:, -1:] if last_only else np.s_[:, :]
-    predictions = logits.next[kept], example.next_labels[kept], counted[kept]
+    predictions = logits.next, example.next_labels[:, kept], counted[:, kept]
     sums = {"prediction_loss": _cross_entropy(*predictions)}  # Eq. 2.
     if logits.current is not None:
         sums["recognition_loss"] = _cross_entropy(logits.current, example.labels, counted)  # Eq. 1.

@@ -62,20 +62,11 @@ def make_step(
         updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
         params = optax.apply_updates(state.params, updates)
         metrics = means | {"gradient_norm": optax.tree.norm(grads), "targets": count}
-        return TrainState(state.step + 1, params, optimizer_state), metrics
+        state = TrainState(state.step + 1, params, optimizer_state)
+        shardings = layout.shardings(state), layout.replicated
+        return jax.lax.with_sharding_constraint((state, metrics), shardings)
 
-    return jax.jit(
-        step,
-        in_shardings=(
-            layout.replicated,
-            layout.replicated,
-            layout.micro_batches,
-            layout.replicated,
-        ),
-        out_shardings=layout.replicated,
-        donate_argnames="state",
-        compiler_options=layout.compiler_options,
-    )
+    return jax.jit(step, donate_argnames="state", compiler_options=layout.compiler_options)
 
 
 def _example_keys(key: PRNGKeyArray, shape: tuple[int, ...]) -> PRNGKeyArray:

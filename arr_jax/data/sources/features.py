@@ -78,9 +78,7 @@ def feature_files(root: Path, fps: float | None, lookahead: int, frames_last: bo
             return _from_database(stored[path], path.stem, lookahead)
         if manifest := find_manifest(path.parent):
             return clip_features(path, manifest)
-        if fps is None:
-            raise UserError("features need their rate. Set data.fps to the rows a second.")
-        return _from_array(path, 1 / fps, lookahead, frames_last)
+        return _from_array(path, _interval(fps), lookahead, frames_last)
 
     return Media(root, [*arrays, *stored], open_features, "set of features")
 
@@ -89,6 +87,24 @@ def clip_features(path: Path, manifest: Manifest) -> Features:
     """Opens a file that this package computed."""
     features = _from_array(path, manifest.interval, lookahead=0, frames_last=False)
     return dataclasses.replace(features, manifest=manifest)
+
+
+def features_of_width(path: Path, fps: float | None, lookahead: int, width: int) -> Features:
+    """Opens one `.npy` file, whose frames lie along the axis that is not `width` long."""
+    if not path.is_file():
+        raise UserError(f"there are no features at {path}.")
+    shape, manifest = _mapped(path, path.stat().st_mtime_ns).shape, find_manifest(path.parent)
+    if width not in shape:
+        raise UserError(f"{path} has the shape {shape}, but this run takes {width} values a frame.")
+    if manifest:
+        return clip_features(path, manifest)
+    return _from_array(path, _interval(fps), lookahead, frames_last=shape[1] != width)
+
+
+def _interval(fps: float | None) -> float:
+    if fps is None:
+        raise UserError("features need their rate. Set data.fps to the rows a second.")
+    return 1 / fps
 
 
 def find_manifest(folder: Path) -> Manifest | None:

@@ -20,13 +20,14 @@ import numpy as np
 from av.container import InputContainer
 from av.video.frame import PictureType
 from av.video.reformatter import VideoReformatter
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
 from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
 from arr_jax.data.sources.media import file_fingerprint, scaled
-from arr_jax.errors import UserError
+from arr_jax.errors import UserError, raise_problems
 
+MOST_SIDE = 8192
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
 _MOST_SECONDS_LOST = 1.0  # An earlier frame stands in for damaged ones up to this long.
 
@@ -52,6 +53,20 @@ def read_frames(path: str | os.PathLike[str], times: ArrayLike) -> UInt8[np.ndar
     return _open_cached(path, status.st_mtime_ns, status.st_size).read(times)
 
 
+def open_videos(paths: Iterable[Path]) -> list["Video"]:
+    """Opens them all, or lists every one that cannot be read."""
+    videos, problems = [], []
+    for path in paths:
+        try:
+            if not path.is_file():
+                raise UserError(f"there is no video at {path}.")
+            videos.append(Video(path))
+        except UserError as error:
+            problems.append(str(error))
+    raise_problems(problems)
+    return videos
+
+
 @functools.lru_cache(maxsize=16)
 def _open_cached(path: Path, modified: int, size: int) -> "Video":
     return Video(path)
@@ -64,6 +79,10 @@ class Video:
         self.path = path
         self._fingerprint = file_fingerprint(path)
         with self._open() as (container, stream):
+            if max(stream.width, stream.height) > MOST_SIDE:
+                raise self._unreadable(
+                    f"its frames are over the limit of {MOST_SIDE} pixels a side"
+                )
             stamps, keyframes = self._list_timestamps(_packets(container, stream))
             tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or 0)
         with self._open() as (container, stream):
@@ -81,6 +100,7 @@ class Video:
         self._size = first.width, first.height
         self._transposed, self._row_step, self._column_step = _orientation(first)
         self.times = (self._stamps - first.pts) * tick
+        self.rate = round(rate) or 25  # Frames a second, roughly.
         self.duration = float(self.times[-1]) + (1 / rate if rate else 0)
 
     def fingerprint(self) -> str:
@@ -96,16 +116,22 @@ class Video:
         times = np.asarray(times, np.float64)
         if times.ndim != 1 or np.isnan(times).any() or not timing.is_observed(times).all():
             raise UserError(f"the times to read from {self.path} must be a list of seconds from 0.")
-        indices = timing.frames_shown(self.times, times)
         pixels = np.empty((len(times), *self.frame_shape(short_side), 3), np.uint8)
-        stored = pixels[:, :: self._row_step, :: self._column_step]
-        stored = stored.swapaxes(1, 2) if self._transposed else stored  # A view, as in the file.
-        height, width = stored.shape[1:3]
-        reformatter = VideoReformatter()
-        for index, frame in self._frames(np.unique(indices).tolist()):
-            rgb = reformatter.reformat(frame, width, height, "rgb24", threads=1)
-            stored[indices == index] = rgb.to_ndarray()
+        order = np.argsort(times)
+        for place, frame in zip(order, self.each(times[order], short_side), strict=True):
+            pixels[place] = frame
         return pixels
+
+    def each(
+        self, times: Float[np.ndarray, " x"], short_side: int | None = None
+    ) -> Iterator[UInt8[np.ndarray, "h w c"]]:
+        """The frames at these rising times, one at a time."""
+        indices, repeats = np.unique(timing.frames_shown(self.times, times), return_counts=True)
+        reformatter, size = VideoReformatter(), scaled(self._size, short_side)
+        for (_, frame), count in zip(self._frames(indices.tolist()), repeats.tolist(), strict=True):
+            rgb = reformatter.reformat(frame, *size, "rgb24", threads=1).to_ndarray()
+            rgb = rgb.swapaxes(0, 1) if self._transposed else rgb
+            yield from itertools.repeat(rgb[:: self._row_step, :: self._column_step], count)
 
     def _frames(self, wanted: list[int]) -> Iterator[Decoded]:
         """The frames at these rising indices. Decodes onwards, or seeks where that is shorter."""

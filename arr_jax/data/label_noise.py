@@ -1,0 +1,40 @@
+"""Labels with a recogniser's kind of mistakes, to see what survives them."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from arr_jax.data.clips import Clips, Ends, Labels, Views
+from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.example import NO_LABEL
+
+
+class NoisyLabelClips(Clips):
+    """Replaces a `share` of the clips' labels, each by that of a random training segment.
+
+    That has another action with the same verb or noun where there is one, and any other otherwise.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, training: Sequence[Segment], share: float) -> None:
+        self._share, self._unknown = share, vocabulary.unknown
+        self._parts = [np.unique(names, return_inverse=True)[1] for names in vocabulary.parts]
+        self._actions = np.array(
+            [s.action for s in training if s.action != self._unknown], np.int32
+        )
+        self._mistakes = functools.cache(self._list_mistakes)
+
+    def read(self, video: str, ends: Ends, labels: Labels, rng: np.random.Generator) -> Views:
+        noisy = labels.tolist()
+        for i, (chance, draw) in enumerate(rng.random((len(labels), 2)).tolist()):
+            if chance < self._share and noisy[i] != NO_LABEL:
+                mistakes = self._mistakes(noisy[i])
+                noisy[i] = mistakes[int(draw * len(mistakes))]
+        return [np.array(noisy, labels.dtype)]
+
+    def _list_mistakes(self, label: int) -> Int[np.ndarray, " x"]:
+        others = self._actions[self._actions != label]
+        parts = [] if label == self._unknown else self._parts
+        alike = others[np.any([part[others] == part[label] for part in parts], axis=0)]
+        return next(x for x in (alike, others, np.array([self._unknown])) if x.size)

@@ -1,0 +1,57 @@
+"""The processes of one run, each on its own host. With one, nothing here touches the network."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from arr_jax.errors import UserError
+
+Item = TypeVar("Item")
+
+_SILENCE_SECONDS = 40  # After which the others take a host for dead, and exit.
+
+
+def join(coordinator: str, count: int | None, index: int | None, auto: bool) -> None:
+    """Waits for the other hosts, if there are any. It comes before any use of a device."""
+    if not (coordinator or auto) or jax.distributed.is_initialized():
+        return
+    jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
+    try:
+        jax.distributed.initialize(
+            coordinator or None,
+            count,
+            index,
+            cluster_detection_method=None if auto else "deactivate",
+            coordinator_bind_address=coordinator or None,
+            heartbeat_timeout_seconds=_SILENCE_SECONDS,
+            shutdown_timeout_seconds=_SILENCE_SECONDS,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise UserError(f"cannot join the other hosts: {error} Check distributed.*.") from None
+    wait()  # The first exchange allows less delay than later ones, so it happens now.
+
+
+def is_main() -> bool:
+    return jax.process_index() == 0
+
+
+def any_of_them(flag: bool) -> bool:
+    """Whether any host gives true. It returns once all have called it."""
+    if jax.process_count() == 1:
+        return flag
+    return bool(multihost_utils.process_allgather(np.array(flag)).any())
+
+
+def wait() -> None:
+    any_of_them(False)
+
+
+def share_out(fill_cache: Callable[[Sequence[Item]], object], items: Sequence[Item]) -> None:
+    """Has each host do its share of cached work, and then whatever its cache still lacks."""
+    if jax.process_count() > 1:
+        fill_cache(items[jax.process_index() :: jax.process_count()])
+        wait()
+    fill_cache(items)

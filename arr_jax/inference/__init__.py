@@ -1,0 +1,1 @@
+"""A trained run in use: on files, on live frames, and exported."""

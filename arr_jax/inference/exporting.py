@@ -1,0 +1,47 @@
+"""A model as a zip file that needs only JAX. docs/predicting.md describes it."""
+
+import functools
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from arr_jax.files import replacing
+from arr_jax.inference.model import UNKNOWN, Model, decode_window, encode_clip
+from arr_jax.models.params import with_params
+
+FORMAT_VERSION = 1
+
+
+def write(model: Model, path: Path) -> None:
+    bound = with_params(model.structure, jax.device_get(model.params))
+    sampling, size, t = model.sampling, model.crops.size, model.sampling.num_clips
+    clip = jax.ShapeDtypeStruct((sampling.frames_per_clip, size, size, 3), np.uint8)
+    features = jax.ShapeDtypeStruct((t, model.config.model.encoder.width), np.float32)
+
+    def decode(features: jax.Array, observed: jax.Array) -> dict[str, jax.Array]:
+        parts = decode_window(bound, features, observed)._asdict()
+        return {name: x for name, x in parts.items() if x is not None}
+
+    functions: dict[str, tuple[Any, list[Any]]] = {
+        "encode": (functools.partial(encode_clip, bound), [clip]),
+        "decode": (decode, [features, jax.ShapeDtypeStruct((t,), bool)]),
+    }
+    description = {
+        "format_version": FORMAT_VERSION,
+        "actions": model.actions,
+        "current_actions": (*model.actions, UNKNOWN),
+        "anticipation_time": sampling.anticipation_time,
+        "clip_ends": (-sampling.steps_back * sampling.clip_seconds).tolist(),
+        "frame_offsets": sampling.frame_offsets.tolist(),
+        "short_side": model.crops.short_side,
+        "crop_size": size,
+    }
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as file:
+        file.writestr("model.json", json.dumps(description, indent=2))
+        for name, (function, inputs) in functions.items():
+            exporter = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])
+            file.writestr(f"{name}.jax", exporter(*inputs).serialize())

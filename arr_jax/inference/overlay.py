@@ -1,0 +1,60 @@
+"""A copy of a video with its predictions written below the picture."""
+
+import fractions
+from collections.abc import Iterable
+from pathlib import Path
+
+import av
+import numpy as np
+from jaxtyping import UInt8
+from matplotlib import font_manager
+from PIL import Image, ImageDraw, ImageFont
+
+from arr_jax.data import timing
+from arr_jax.data.sources.video import Video
+from arr_jax.files import replacing
+from arr_jax.inference.stream import Prediction
+
+_LEAST_SIDE = 288  # Smaller pictures are enlarged, so that the words can be read.
+_TICK = fractions.Fraction(1, 90_000)
+_COLOURS = {"current": (110, 110, 120), "next": (40, 110, 200)}
+
+
+def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
+    """Each frame shows the last prediction made by its time. The copy has no sound."""
+    short_side = max(min(video.frame_shape()), _LEAST_SIDE)
+    height, width = (side // 2 * 2 for side in video.frame_shape(short_side))
+    line = min(height, width) // 24 * 2
+    font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 0.65 * line)
+    frames = zip(video.times, video.each(video.times, short_side), strict=True)
+    with replacing(path) as partial, av.open(str(partial.absolute()), "w", "mp4") as container:
+        options = {"preset": "veryfast"}
+        stream = container.add_stream(
+            "libx264", video.rate, options, width=width, height=height + 2 * line
+        )
+        stream.codec_context.time_base = _TICK
+        upcoming = iter(rows)
+        row = next(upcoming, None)
+        for time, picture in frames:
+            while row and timing.is_observed(time - row["time"]):
+                caption, row = _caption(row, width, line, font), next(upcoming, None)
+            frame = av.VideoFrame.from_ndarray(
+                np.vstack([picture[:height, :width], caption]), "rgb24"
+            )
+            frame.pts, frame.time_base = round(time / _TICK), _TICK
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+
+
+def _caption(
+    row: Prediction, width: int, line: int, font: ImageFont.FreeTypeFont
+) -> UInt8[np.ndarray, "h w c"]:
+    """A line for each prediction, on a bar as long as its probability."""
+    image = Image.new("RGB", (width, 2 * line), (20, 20, 24))
+    draw = ImageDraw.Draw(image)
+    for top, (name, colour) in zip((0, line), _COLOURS.items(), strict=True):
+        for best in row[name][:1]:
+            draw.rectangle((0, top + 1, best["probability"] * width, top + line - 2), colour)
+            text = f"{name}: {best['action']} ({best['probability']:.0%})"
+            draw.text((line / 3, top + line / 2), text, "white", font, anchor="lm")
+    return np.asarray(image)

@@ -1,0 +1,78 @@
+"""Runs a model through several videos, into a file and a summary."""
+
+import collections
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from arr_jax.data.sources.video import Video
+from arr_jax.errors import UserError
+from arr_jax.files import replacing, require_writable, write_csv
+from arr_jax.inference.model import LISTED, Model
+from arr_jax.inference.stream import Prediction
+
+_CHANGES_KEPT = 20
+
+
+def output_paths(output: Path, videos: Sequence[Path]) -> list[Path]:
+    """One file or, for several copies of videos, one for each."""
+    require_writable(output, ".jsonl", ".csv", ".mp4")
+    paths = [output]
+    if output.suffix.lower() == ".mp4" and len(videos) > 1:
+        paths = [output.with_stem(f"{output.stem}_{video.stem}") for video in videos]
+    if len(set(paths)) < len(paths):
+        raise UserError("two videos have one name, so their copies would too. Take them in turn.")
+    if taken := {path.resolve() for path in paths} & {video.resolve() for video in videos}:
+        raise UserError(
+            f"the output would replace the video {min(taken)}. Choose another --output."
+        )
+    return paths
+
+
+def write(model: Model, videos: Sequence[Video], paths: Sequence[Path]) -> list[dict[str, Any]]:
+    """Returns each video's `clips`, and the first rows at which a best guess `changes`."""
+    summaries: list[dict[str, Any]] = []
+
+    def rows(video: Video) -> Iterator[Prediction]:
+        summary: dict[str, Any] = {"video": str(video.path), "clips": 0, "changes": [], "more": 0}
+        summaries.append(summary)
+        last = None
+        for row in model.through(video):
+            guesses = [x["action"] for x in row["current"][:1] + row["next"][:1]]
+            if guesses != last and len(summary["changes"]) < _CHANGES_KEPT:
+                summary["changes"].append(row)
+            elif guesses != last:
+                summary["more"] += 1
+            summary["clips"], last = summary["clips"] + 1, guesses
+            yield row
+
+    everything = (row for video in videos for row in rows(video))
+    match paths[0].suffix.lower() if paths else None:
+        case ".jsonl":
+            with replacing(paths[0]) as partial, partial.open("w", encoding="utf-8") as file:
+                file.writelines(json.dumps(row) + "\n" for row in everything)
+        case ".csv":
+            write_csv(paths[0], _COLUMNS, map(_cells, everything))
+        case ".mp4":
+            from arr_jax.inference import overlay  # It brings matplotlib, for its font.
+
+            for video, path in zip(videos, paths, strict=True):
+                overlay.write(video, rows(video), path)
+        case None:
+            collections.deque(everything, maxlen=0)
+    return summaries
+
+
+_RANKS = [(part, rank) for rank in range(LISTED) for part in ("current", "next")]
+_COLUMNS = ["video", "time"] + [
+    f"{part}{f'_{rank + 1}' if rank else ''}{field}"
+    for part, rank in _RANKS
+    for field in ("", "_probability")
+]
+
+
+def _cells(row: Prediction) -> Iterator[Any]:
+    yield from (row["video"], row["time"])
+    for part, rank in _RANKS:
+        yield from row[part][rank].values() if rank < len(row[part]) else ("", "")

@@ -1,0 +1,97 @@
+"""The Node Attention Module, which gives each frame a distribution over a bank of sub-actions.
+
+Axes: `d` the features' width, `n` nodes, `w` the width at which frames and nodes are compared.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import ArrayLike
+from jaxtyping import Array, Float
+
+_RESTARTS, _ITERATIONS, _FRAMES_CLUSTERED = 4, 20, 4000
+
+
+def unit(x: Float[Array, "*b w"]) -> Float[Array, "*b w"]:
+    return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-8)
+
+
+class Path(nnx.Module):
+    """The article's fc(relu(bn(x))), given `x` with the norm's statistics already applied."""
+
+    def __init__(self, features: int, width: int, *, rngs: nnx.Rngs) -> None:
+        self.scale, self.shift = nnx.Param(jnp.ones(features)), nnx.Param(jnp.zeros(features))
+        self.fc = nnx.Linear(features, width, rngs=rngs)
+
+    def __call__(self, x: Float[Array, "*b d"]) -> Float[Array, "*b w"]:
+        return unit(self.fc(nnx.relu(x * self.scale[...] + self.shift[...])))
+
+
+class Statistic(nnx.Variable):
+    """Measured by `start_from`, and not trained."""
+
+
+class NodeAttention(nnx.Module):
+    """Maps features [batch, time, d] to attention [batch, time, nodes], each frame on its own."""
+
+    def __init__(
+        self,
+        features: int,
+        nodes: int,
+        width: int = 32,
+        temperature: float = 0.3,
+        *,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.temperature = temperature
+        self.mean, self.spread = Statistic(jnp.zeros(features)), Statistic(jnp.ones(features))
+        self.nodes = nnx.Param(jax.random.normal(rngs.params(), (nodes, features)))
+        self.query, self.key = (Path(features, width, rngs=rngs) for _ in range(2))
+
+    def __call__(self, x: Float[ArrayLike, "*b d"]) -> Float[Array, "*b n"]:
+        return nnx.softmax(self.logits(x))
+
+    def logits(self, x: Float[ArrayLike, "*b d"]) -> Float[Array, "*b n"]:
+        return (
+            self.query((x - self.mean[...]) / self.spread[...]) @ self.keys().T / self.temperature
+        )
+
+    def keys(self) -> Float[Array, "n w"]:
+        return self.key(self.nodes[...])
+
+    def start_from(self, frames: Float[np.ndarray, "x d"], seed: int = 0) -> None:
+        """Puts the nodes at k-means' centroids, and both paths on the principal components."""
+        mean, spread = frames.mean(axis=0), frames.std(axis=0) + 1e-6
+        hidden = np.maximum((frames - mean) / spread, 0)
+        components = np.linalg.eigh(np.atleast_2d(np.cov(hidden.T)))[1][:, ::-1]
+        kernel = np.zeros(self.query.fc.kernel.shape, np.float32)
+        kernel[:, : len(components)] = components[:, : kernel.shape[1]]
+        self.mean[...], self.spread[...] = jnp.asarray(mean), jnp.asarray(spread)
+        self.nodes[...] = jnp.asarray((kmeans(frames, len(self.nodes), seed) - mean) / spread)
+        for path in (self.query, self.key):
+            assert path.fc.bias is not None
+            path.fc.kernel[...] = jnp.array(kernel)
+            path.fc.bias[...] = jnp.array(-hidden.mean(axis=0) @ kernel)
+
+
+def kmeans(frames: Float[np.ndarray, "x d"], count: int, seed: int) -> Float[np.ndarray, "n d"]:
+    """The centroids of the best of a few runs, on a sample of the frames."""
+    rng = np.random.default_rng(seed)
+    x = frames[rng.permutation(len(frames))[:_FRAMES_CLUSTERED]]
+
+    def run() -> tuple[float, Float[np.ndarray, "n d"]]:
+        centroids, distances = x[:0], np.full(len(x), 1e9)
+        for _ in range(count):  # k-means++
+            centroids = np.vstack([centroids, x[rng.choice(len(x), p=distances / distances.sum())]])
+            distances = np.minimum(distances, np.square(x - centroids[-1]).sum(axis=1) + 1e-12)
+        for _ in range(_ITERATIONS):
+            members = np.eye(count, dtype=x.dtype)[nearest(x, centroids)]
+            centroids = members.T @ x / np.maximum(members.sum(axis=0), 1)[:, None]
+        return float(np.square(x - members @ centroids).sum()), centroids
+
+    return min((run() for _ in range(_RESTARTS)), key=lambda result: result[0])[1]
+
+
+def nearest(x: Float[np.ndarray, "x d"], points: Float[np.ndarray, "n d"]) -> np.ndarray:
+    return np.argmax(x @ points.T - np.square(points).sum(axis=1) / 2, axis=1)

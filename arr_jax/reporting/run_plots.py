@@ -1,0 +1,142 @@
+"""A finished run's plots. A notebook can call each, and `report` shows them all."""
+
+import functools
+import itertools
+import json
+import os
+
+import numpy as np
+
+from arr_jax import build, loading
+from arr_jax.config import reads_pixels
+from arr_jax.data.clips import PixelClips
+from arr_jax.data.crops import Crops
+from arr_jax.data.segments import Segment
+from arr_jax.data.timing import is_observed
+from arr_jax.errors import UserError
+from arr_jax.evaluation import metrics
+from arr_jax.evaluation.predictions import Predictions
+from arr_jax.files import read_json
+from arr_jax.inference.model import Model
+from arr_jax.reporting import plots
+from arr_jax.reporting.plots import Figure
+from arr_jax.workdir import Workdir
+
+_MOST_CLASSES, _MOST_CLIPS = 30, 8
+
+
+class Plots:
+    """Where the run lacks what a plot needs, its method raises `UserError`, saying what."""
+
+    def __init__(self, workdir: str | os.PathLike[str] | Workdir) -> None:
+        self._run = workdir if isinstance(workdir, Workdir) else Workdir(workdir)
+        if not self._run.has_run():
+            raise UserError(f"{self._run} holds no run. Name a trained run's folder.")
+        self._config, self._actions = self._run.config(), self._run.vocabulary().actions
+
+    def curves(self) -> Figure:
+        """The losses of each stage."""
+        folders = {"pre-training": self._run.path / "pretrain", "training": self._run.path}
+        logs = {stage: folder / "metrics.jsonl" for stage, folder in folders.items()}
+        texts = {stage: path.read_text() for stage, path in logs.items() if path.exists()}
+        # What follows the last line end is still being written.
+        stages = {
+            k: list(map(json.loads, v.split("\n")[:-1])) for k, v in texts.items() if "\n" in v
+        }
+        if not stages:
+            raise UserError("the run has logged no step yet.")
+        return plots.curves(stages)
+
+    def recall(self) -> Figure:
+        """The recall of the most frequent actions, from probabilities that are not adjusted."""
+        labels, k = self._predictions.labels, int(self._config.evaluation.headline[-1])
+        hits = metrics.ranks(self._predictions.probabilities, labels) < k
+        values = {
+            f"({np.sum(labels == c)}) {self._actions[c]}": 100 * hits[labels == c].mean()
+            for c in self._frequent
+        }
+        return plots.bars(values, f"top-{k} recall, in percent, with the targets in brackets")
+
+    def transitions(self) -> Figure:
+        """The paper's figure 2: what follows each action, among the scored targets."""
+        places, counts = (
+            {c: i for i, c in enumerate(self._frequent)},
+            np.zeros((len(self._frequent), len(self._frequent) + 1)),
+        )
+        for first, second in itertools.pairwise(sorted(self._predictions.targets)):
+            if first.video == second.video and first.action in places:
+                counts[places[first.action], places.get(second.action, -1)] += 1
+        shares = 100 * counts[:, :-1] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        return plots.matrix(shares, [self._actions[c] for c in places], "action", "the next action")
+
+    def examples(self, count: int = 3) -> Figure:
+        """The paper's figure 6: right and wrong predictions, with each clip's last frame."""
+        rows = {}
+        for number, (target, guess, probability) in enumerate(self._chosen(count), start=1):
+            verdict = (
+                "right"
+                if guess == target.action
+                else f"wrong, as {self._actions[target.action]} came"
+            )
+            where, said = f"{target.video} at {target.start:.1f} s", self._actions[guess]
+            title = f"{number}. {where}: {said} ({probability:.0%}) is {verdict}"
+            rows[title] = list(self._window(target)[:, -1])
+        return plots.frame_rows(rows)
+
+    def attention(self, count: int = 1) -> Figure:
+        """The paper's figure 7: where the last layer looks, in the last clip before a target."""
+        if self._config.model.encoder.kind != "aim":
+            raise UserError("attention is drawn only for the aim encoder.")
+        targets = [target for target, _, _ in self._chosen(count)]
+        clips = np.array([self._window(target)[-1] for target in targets])
+        heat = Model(self._run).compiled(lambda arr, x: arr.encoder.last_attention(x))(clips)
+        titles = [
+            f"{i}. {s.video}, before {self._actions[s.action]}" for i, s in enumerate(targets, 1)
+        ]
+        return plots.frame_rows(dict(zip(titles, clips, strict=True)), list(heat))
+
+    @functools.cached_property
+    def _predictions(self) -> Predictions:
+        results = read_json(self._run.results) if self._run.results.exists() else {}
+        if "action" not in results:
+            raise UserError("the run has no scores on labelled targets. Run evaluate.")
+        return Predictions.load(self._run.scores(results["split"]), self._run.vocabulary())
+
+    @functools.cached_property
+    def _frequent(self) -> list[int]:
+        counts = np.bincount(self._predictions.labels)
+        return [c for c in np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist() if counts[c]]
+
+    def _chosen(self, count: int) -> list[tuple[Segment, int, float]]:
+        """Right guesses and then wrong ones, evenly spaced among targets with clips to show."""
+        scores, targets = self._predictions.probabilities, self._predictions.targets
+        guesses = scores.argmax(axis=1)
+        seen = is_observed(self._clips.sampling.clip_ends(np.array([s.start for s in targets])))
+        fullest, right = (
+            seen.sum(axis=1) >= max(seen.sum(axis=1).max(), 1),
+            guesses == self._predictions.labels,
+        )
+        rows = [
+            part[len(part) // 2]
+            for group in (right, ~right)
+            for part in np.array_split(np.flatnonzero(group & fullest), count)
+            if len(part)
+        ]
+        if not rows:
+            raise UserError("no scored target has any video before it.")
+        return [(targets[i], guesses[i], scores[i, guesses[i]]) for i in rows]
+
+    def _window(self, target: Segment) -> np.ndarray:
+        ends = self._clips.sampling.clip_ends(target.start)[-_MOST_CLIPS:]
+        if target.video not in self._clips.videos:
+            raise UserError(f"the annotations no longer have {target.video}.")
+        return self._clips.pixels(target.video, ends[is_observed(ends)])[0]
+
+    @functools.cached_property
+    def _clips(self) -> PixelClips:
+        if not reads_pixels(self._config):
+            raise UserError(f"the run read {self._config.data.input}, so it has no frames to show.")
+        crops = Crops(self._config.data.short_side, self._config.data.crop_size, count=1)
+        return PixelClips(
+            loading.dataset(self._config).videos, build.sampling(self._config), crops, False
+        )

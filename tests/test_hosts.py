@@ -1,0 +1,100 @@
+"""Runs of two real processes, on loopback."""
+
+import re
+import shutil
+import socket
+
+import numpy as np
+
+import arr_jax
+from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
+
+
+def on_two_hosts(*arguments, prelude="", **environment):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    keys = [f"coordinator=127.0.0.1:{port}", "num_processes=2"]
+    hosts = [
+        launch(
+            *arguments,
+            *(f"--config.distributed.{key}" for key in (*keys, f"process_id={i}")),
+            prelude=prelude,
+            **environment,
+        )
+        for i in range(2)
+    ]
+    return [finish(host) for host in hosts]
+
+
+def assert_both_succeed(hosts):
+    assert [status for status, _ in hosts] == [0, 0], hosts
+
+
+COUNT_READS = """
+import atexit
+from arr_jax.data.windows import Windows
+example, reads = Windows.example, []
+Windows.example = lambda self, *arguments: reads.append(1) or example(self, *arguments)
+atexit.register(lambda: print("Read", len(reads), flush=True))
+"""
+
+
+def test_two_hosts_with_sharded_weights_go_on_from_one_and_read_half_each(run, trained, cache):
+    shutil.rmtree(run / "checkpoints/9")
+    shutil.rmtree(run / "scores")
+    flags = *tiny_flags(cache), f"--workdir={run}", "--config.distributed.shard_weights=true"
+
+    hosts = on_two_hosts(*flags, prelude=COUNT_READS, JAX_NUM_CPU_DEVICES="2")
+
+    assert_both_succeed(hosts)
+    assert_same_log(run, trained, 1e-4)
+    assert results(run) == results(trained)
+    reads = [
+        int(re.search(r"Read (\d+)", output)[1]) - 2 for _, output in hosts
+    ]  # And 2 for shapes.
+    assert sum(reads) == 6 + 20 and max(reads) <= 4 + 12
+
+
+def test_a_host_outlives_a_dead_one_only_briefly_and_one_host_goes_on(
+    trained, cache, config, tmp_path
+):
+    flags = *tiny_flags(cache), f"--workdir={tmp_path}"
+
+    (first, _), (second, output) = on_two_hosts(
+        *flags, prelude=at_step(6, "os.kill(os.getpid(), 9)")
+    )
+
+    assert first == -9 and second != 0, output
+    assert arr_jax.train(config, tmp_path) == results(trained)
+    assert_same_log(tmp_path, trained, 1e-4)
+
+
+def test_two_hosts_share_preparing_and_extraction_and_pretrain_as_one_does(cache, tmp_path):
+    changes = {"pretrain.steps": 3, "prepare.enabled": True, "model.encoder.trains": "none"}
+    changes |= {"data.eval_crops": 1, "train.steps": 2}
+    flags = [f"--config.{key}={value}" for key, value in changes.items()]
+
+    hosts = on_two_hosts(*tiny_flags(tmp_path / "cache"), *flags, f"--workdir={tmp_path / 'two'}")
+    arr_jax.train(tiny_config(cache, changes), tmp_path / "one")
+
+    assert_both_succeed(hosts)
+    assert sorted(re.findall(r"Preparing frames: (\d)", hosts[0][1] + hosts[1][1])) == ["1", "2"]
+    assert all("features of 1 of the videos" in output for _, output in hosts)
+    for stage in ("pretrain", "."):
+        assert_same_log(tmp_path / "two" / stage, tmp_path / "one" / stage, 1e-4)
+    ours, theirs = (
+        np.load(tmp_path / x / "scores/val.npz")["probabilities"] for x in ("one", "two")
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_one_host_opens_no_connection(cache, tmp_path):
+    watch = """
+import atexit, os, sys
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(7))
+import jax
+atexit.register(lambda: print("Joined:", jax.distributed.is_initialized(), flush=True))
+"""
+    status, output = finish(launch(*tiny_flags(cache), f"--workdir={tmp_path}", prelude=watch))
+    assert status == 0 and "Joined: False" in output, output
