@@ -107,8 +107,6 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
     spacing = data.clip_seconds or data.anticipation_time
     if data.history_seconds and data.history_seconds < (least := (data.num_clips - 1) * spacing):
         yield f"data.history_seconds must be at least the {least:g} s that the clips span anyway."
-    if config.subactions.instances == "recognition" and not config.init_from:
-        yield "subactions.instances=recognition needs a trained run. Give it as init_from."
     if data.label_noise and data.input != "labels":
         yield "data.label_noise needs data.input=labels."
     if shared := config.train.shared_clips:

@@ -52,7 +52,7 @@ def test_a_run_resumes_from_a_bucket_and_predicts_from_it(trained, config, bucke
     copy = Workdir(URL)
     assert_same_log(copy.path, trained)
     assert sorted(path.name for path in (copy.path / "checkpoints").iterdir()) == ["8", "9"]
-    assert len(arr_jax.load(URL).actions) == 9
+    assert arr_jax.load(URL).actions == Workdir(trained).vocabulary().actions
 
 
 def test_only_the_last_run_to_claim_a_bucket_writes_there():

@@ -132,10 +132,10 @@ def test_a_video_that_goes_bad_is_named_in_training_and_in_evaluation(run, cache
     [
         (text, "MOST_BYTES", "over the limit"),
         (video, "MOST_SIDE", "pixels a side"),
-        (loading, "MOST_CLASSES", "9 classes"),
+        (loading, "MOST_CLASSES", "8 classes"),
     ],
 )
 def test_data_beyond_a_limit_is_refused(config, monkeypatch, module, limit, message):
-    monkeypatch.setattr(module, limit, 8)
+    monkeypatch.setattr(module, limit, 7)
     with pytest.raises(UserError, match=message):
         arr_jax.check(config)

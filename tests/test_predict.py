@@ -164,9 +164,11 @@ import json, sys, zipfile
 import jax, numpy as np
 file = zipfile.ZipFile(sys.argv[1])
 about = json.loads(file.read("model.json"))
-encode, decode = (jax.export.deserialize(bytearray(file.read(x))).call for x in ("encode.jax", "decode.jax"))
+encode = jax.export.deserialize(bytearray(file.read("encode.jax"))).call
+decode = jax.export.deserialize(bytearray(file.read("decode.jax"))).call
 frames = np.load(sys.argv[2])
-clips = [frames[[round(8 * (6 + end + x)) for x in about["frame_offsets"]]] for end in about["clip_ends"]]
+times = 6 + np.add.outer(about["clip_ends"], about["frame_offsets"])
+clips = frames[np.rint(8 * times).astype(int)]
 scores = decode(np.array([encode(clip) for clip in clips]), np.ones(len(clips), bool))
 assert "arr_jax" not in sys.modules and "flax" not in sys.modules
 names = {"next": about["actions"], "current": about["current_actions"]}

@@ -14,7 +14,8 @@ from arr_jax.config import with_values
 from arr_jax.data.segments import Vocabulary
 from arr_jax.main import main
 from arr_jax.reporting import paper
-from tests.helpers import randomised, results
+from arr_jax.workdir import Workdir
+from tests.helpers import randomised, results, tiny_config
 from tests.test_aim import random_clips, tiny_aim
 
 
@@ -42,7 +43,7 @@ def test_a_runs_page_has_every_plot_and_its_names_stay_text(run, tmp_path):
     run = run.rename(tmp_path / "<b>run&amp;")
     edit(
         run / "vocabulary.json",
-        lambda x: x.update(actions=[f"$\\{i}_$ <script>" for i in range(9)]),
+        lambda x: x.update(actions=[f"$\\{i}_$ <script>" for i in range(8)]),
     )
 
     assert main(["report", str(run), f"--output={tmp_path / 'page.html'}"]) == 0
@@ -66,10 +67,10 @@ def test_without_the_videos_the_page_says_what_it_leaves_out(run, tmp_path):
 def test_runs_that_differ_only_in_seed_share_a_row(trained, tmp_path):
     for name, seed, clips, top1 in [("a", 0, 4, 10), ("b", 1, 4, 20), ("c", 0, 2, 33)]:
         run = shutil.copytree(trained, tmp_path / name)
-        edit(
-            run / "config.json", lambda x: (x.update(seed=seed), x["data"].update(num_clips=clips))
-        )
-        edit(run / "results.json", lambda x: x["action"].update(top1=top1))  # noqa: B023
+        Workdir(run).write_config(tiny_config(changes={"seed": seed, "data.num_clips": clips}))
+        scores = results(run)
+        scores["action"]["top1"] = top1
+        Workdir(run).write({"results.json": scores})
 
     arr_jax.report([tmp_path / name for name in "abc"], tmp_path / "page.html")
 

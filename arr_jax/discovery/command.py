@@ -34,6 +34,10 @@ def subactions(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
         config.init_from, run = str(run), run.within("subactions")
     if config.init_from:
         config = commands.checked(_on_run(config, Workdir(config.init_from)))
+    elif config.subactions.instances == "recognition":
+        raise UserError(
+            "subactions.instances=recognition needs a trained run. Give it as init_from."
+        )
     if config.data.input == "labels":
         raise UserError("subactions needs video, frames or features, and data.input is labels.")
     run.require_ours()

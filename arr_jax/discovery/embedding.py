@@ -13,7 +13,7 @@ from scipy.signal import lfilter
 _COMPONENTS, _BUMPS = 64, 12
 _MEMORIES = (0.005, 0.05)  # Of the two moving averages.
 _DAMPING = 0.01  # Keeps the running mean small while a video has hardly begun.
-_TIME_NORM, _LAST_BUMP = 0.53, 1.2
+_TIME_NORM, _LAST_BUMP = 0.57, 1.2
 _FRAMES_MEASURED = 50_000
 
 

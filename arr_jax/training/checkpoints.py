@@ -3,20 +3,19 @@
 They hold whole arrays, whatever the devices, and come back as NumPy's.
 """
 
-import contextlib
 import dataclasses
+import json
 import logging
 import re
 import shutil
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import chex
 import jax
 import numpy as np
-from orbax.checkpoint import v1 as ocp
+import orbax.checkpoint as ocp
 
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
@@ -102,8 +101,9 @@ class Checkpoints:
         parts = jax.device_get(parts)
         notes = {"totals": totals, "checksums": {k: _checksum(v) for k, v in parts.items()}}
         try:
-            with _on_this_host_alone():
-                ocp.save_checkpointables(path, parts, overwrite=True, custom_metadata=notes)
+            items: dict[str, Any] = {name: ocp.args.StandardSave(x) for name, x in parts.items()}
+            with _checkpointer() as orbax:
+                orbax.save(path, ocp.args.Composite(**items), force=True, custom_metadata=notes)
         except Exception as error:  # Orbax and TensorStore raise many kinds.
             for unfinished in path.parent.glob(f"{path.name}.orbax*"):
                 shutil.rmtree(unfinished, ignore_errors=True)
@@ -115,15 +115,14 @@ class Checkpoints:
 
 def _load(path: Path, like: dict[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """The parts that are `like` these, or else all, and the notes that were saved with them."""
-    empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
     try:
-        with _on_this_host_alone():
-            notes: Any = ocp.checkpointables_metadata(path).custom_metadata
-            parts = ocp.load_checkpointables(path, empty)
-        if any(
-            _checksum(parts[name]) != notes["checksums"][name]
-            for name in like or notes["checksums"]
-        ):
+        notes = json.loads((path / COMMIT_FILE).read_bytes())["custom_metadata"]
+        wanted = like or dict.fromkeys(notes["checksums"])
+        empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), wanted)
+        items: dict[str, Any] = {name: ocp.args.StandardRestore(x) for name, x in empty.items()}
+        with _checkpointer() as orbax:
+            parts = dict(orbax.restore(path, ocp.args.Composite(**items)))
+        if any(_checksum(parts[name]) != notes["checksums"][name] for name in wanted):
             raise ValueError("its values are not those that were saved")
         if jax.tree.leaves(like):
             chex.assert_trees_all_equal_shapes(parts, like)
@@ -145,11 +144,16 @@ def _reason(error: Exception) -> str:
     return (system[1] if system else reason[:200]).rstrip(".")
 
 
-@contextlib.contextmanager
-def _on_this_host_alone() -> Iterator[None]:
-    context, host = ocp.Context(), jax.process_index()
-    if jax.process_count() > 1:
-        context.multiprocessing.primary_host = host
-        context.multiprocessing.active_processes = {host}
-    with context:
-        yield
+def _checkpointer() -> ocp.Checkpointer:
+    """One that involves no other host. Orbax's `v1` functions wait for all of them when saving."""
+    host = ocp.multihost.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
+    registry = ocp.handlers.create_default_handler_registry(
+        **{
+            name: ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+            for name in ("params", "optimizer")
+        }
+    )
+    options = ocp.CompositeOptions(multiprocessing_options=alone)
+    handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -79,7 +79,7 @@ class Video:
         self.path = path
         self._fingerprint = file_fingerprint(path)
         with self._open() as (container, stream):
-            if max(stream.width, stream.height) > MOST_SIDE:
+            if max(stream.codec_context.width, stream.codec_context.height) > MOST_SIDE:
                 raise self._unreadable(
                     f"its frames are over the limit of {MOST_SIDE} pixels a side"
                 )
