@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from arr_jax.discovery.command import find_subactions, subactions
     from arr_jax.errors import UserError
     from arr_jax.inference.command import export, load, predict
+    from arr_jax.loading import demo_table
     from arr_jax.models.nam import NodeAttention
     from arr_jax.reporting.page import report
     from arr_jax.reporting.run_plots import Plots
@@ -21,6 +22,7 @@ _HOMES = {
     "discovery.command": "find_subactions subactions",
     "errors": "UserError",
     "inference.command": "export load predict",
+    "loading": "demo_table",
     "models.nam": "NodeAttention",
     "reporting.page": "report",
     "reporting.run_plots": "Plots",
@@ -32,6 +34,7 @@ __all__ = [
     "UserError",
     "check",
     "default_config",
+    "demo_table",
     "evaluate",
     "export",
     "extract",

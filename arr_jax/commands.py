@@ -209,7 +209,7 @@ def checked(config: ConfigDict) -> ConfigDict:
     config = with_values(config, {})
     check_config(config)
     _join_hosts(flatten(config))
-    devices.keep_compilations(loading.cache(config) / "compiled")
+    devices.keep_compilations()
     return config
 
 

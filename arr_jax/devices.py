@@ -26,10 +26,13 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def keep_compilations(folder: Path) -> None:
-    """Lets later runs reuse what this one compiles, unless JAX already has a folder for that."""
+def keep_compilations() -> None:
+    """Lets later runs reuse what this one compiles, unless JAX already has a folder for that.
+
+    The folder holds code, so it is the user's own, and no config or workdir can name another.
+    """
     if not jax.config.jax_compilation_cache_dir:
-        compilation_cache.set_cache_dir(str(folder))
+        compilation_cache.set_cache_dir(str(Path("~/.cache/arr_jax/compiled").expanduser()))
         compilation_cache.reset_cache()  # JAX looks for a folder only at its first compilation.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 

@@ -113,11 +113,16 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def demo_table(config: ConfigDict) -> Path:
+    """Renders the config's `data.demo_videos`, and returns the table that lies beside them."""
+    return demo.render(cache(config), config.data.demo_videos)
+
+
 def _annotations_path(config: ConfigDict) -> Path:
     data = config.data
     if data.annotations:
         return Path(data.annotations).expanduser()
-    return demo.render(cache(config), data.demo_videos)
+    return demo_table(config)
 
 
 def _media(config: ConfigDict, found: Annotations) -> media.Media:

@@ -74,10 +74,11 @@ class Folder:
 
     def _copy(self, source: Any, target: Any, states: dict[str, Any]) -> None:
         """Copies what has changed, and only then removes what is gone."""
+        downloads = target is self.path
         for name in sorted(states, key=lambda name: name.endswith(COMMIT_FILE)):
             # A bucket's times are too coarse to show that a small file has changed.
-            if self._copied.get(name) != states[name] or name.endswith(".json"):
-                if isinstance(target, Path):
+            if self._copied.get(name) != states[name] or (downloads and name.endswith(".json")):
+                if downloads:
                     (target / name).parent.mkdir(parents=True, exist_ok=True)
                 with (source / name).open("rb") as old, (target / name).open("wb") as new:
                     shutil.copyfileobj(old, new)

@@ -1,9 +1,10 @@
-"""The memory that the paper's training step needs on each device, by the compiler's own analysis.
+"""The memory that a full-size training step needs on each device, by the compiler's own analysis.
 
-python benchmarks/memory.py
+python -m benchmarks.memory
 """
 
 from typing import Any
+from unittest import mock
 
 import jax
 import numpy as np
@@ -21,8 +22,9 @@ EK100_ACTIONS = 3806
 
 
 def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ...]]:
-    """The training step and its arguments. The weights are shapes, and the batch is zeros."""
-    model = build.model(config, Vocabulary(tuple(map(str, range(EK100_ACTIONS)))))
+    """An accelerator's training step and its arguments. The weights are only shapes."""
+    with mock.patch.object(build, "_clips_at_once", return_value=None):
+        model = build.model(config, Vocabulary(tuple(map(str, range(EK100_ACTIONS)))))
     layout = build.layout(config)
     optimizer = build.plan(config, "train", lambda epoch: 1000).optimizer
     trained, frozen = weights.split_frozen(config, get_params(model))
@@ -30,15 +32,13 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
     frozen = jax.eval_shape(lambda params: weights.place_frozen(config, params, layout), frozen)
 
     b, t, size = config.train.batch_size, config.data.num_clips, config.data.crop_size
-    clips = np.zeros((b, t, config.data.frames_per_clip, size, size, 3), np.uint8)
-    numbers, flags = np.zeros((b, 1, t), np.int32), np.zeros((b, 1, t), bool)
+    shared = config.train.shared_clips
+    k, m = (shared, shared // 2) if shared else (t, 1)
+    clips = np.zeros((b, k, config.data.frames_per_clip, size, size, 3), np.uint8)
+    numbers, flags = np.zeros((b, m, t), np.int32), np.zeros((b, m, t), bool)
     batch = layout.place(Example(clips, numbers, flags, numbers, numbers, flags[..., 0]))
-    return make_step(model, build.objective(config), optimizer, layout), (
-        state,
-        frozen,
-        batch,
-        np.uint32(0),
-    )
+    step = make_step(model, build.objective(config), optimizer, layout)
+    return step, (state, frozen, batch, np.uint32(0))
 
 
 def gigabytes(lowered: jax.stages.Lowered) -> float:
@@ -50,18 +50,15 @@ def gigabytes(lowered: jax.stages.Lowered) -> float:
 
 def main() -> None:
     print(f"jax {jax.__version__} on {jax.device_count()} × {jax.devices()[0].device_kind}")
-    print("dtype     micro_batch_size  remat     GB")
-    for dtype, micro_batch_size, remat in [
-        ("bfloat16", 1, False),
-        ("bfloat16", 1, True),
-        ("bfloat16", 4, True),
-        ("float32", 1, False),
+    for name, changes in [
+        ("ek100", {}),
+        ("ek100", {"train.batch_size": 32}),
+        ("ek100", {"train.remat": True}),
+        ("ek100_fast", {}),
     ]:
-        changes = {"train.micro_batch_size": micro_batch_size, "train.remat": remat}
-        config = with_values(arr_jax.default_config(), changes | {"model.dtype": dtype})
+        config = with_values(arr_jax.load_config(name), changes | {"model.dtype": "bfloat16"})
         step, arguments = abstract_step(config)
-        size = gigabytes(step.lower(*arguments))
-        print(f"{dtype:10}{micro_batch_size:16}  {remat!s:6}{size:6.1f}", flush=True)
+        print(f"{gigabytes(step.lower(*arguments)):5.1f} GB  {name} {changes or ''}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times `prepare` on some videos, and reading the paper's windows from them before and after.
 
-python benchmarks/reading.py VIDEO...
+python -m benchmarks.reading VIDEO...
 """
 
 import sys

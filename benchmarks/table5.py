@@ -15,7 +15,6 @@ from ml_collections import ConfigDict
 import arr_jax
 from arr_jax import loading
 from arr_jax.config import with_values
-from arr_jax.data import demo
 from arr_jax.files import write_csv
 
 FULL_SIZE = {f"model.decoder.{k}": v for k, v in arr_jax.default_config().model.decoder.items()}
@@ -29,7 +28,7 @@ Comparison = tuple[list[ConfigDict], dict[str, dict[str, Any]]]  # Its folds, an
 def on_the_demo(run: str, scratch: Path) -> Comparison:
     """Three of the training videos keep their labels, and pre-training reads all 80."""
     config = arr_jax.load_config("demo")
-    table = demo.render(loading.cache(config), config.data.demo_videos)
+    table = arr_jax.demo_table(config)
     kept = ("video", "demo_000", "demo_002", "demo_003")
     lines = [x for x in table.read_text().splitlines() if x.startswith(kept) or x.endswith("val")]
     (scratch / "few.csv").write_text("\n".join(lines))
@@ -50,8 +49,12 @@ def on_gtea(folder: str, scratch: Path) -> Comparison:
     arr_jax.extract(config, scratch / "features")
     data = loading.dataset(config)
     videos, targets = sorted(data.videos), data.targets(data.splits["train"] + data.splits["val"])
-    config = with_values(config, FULL_SIZE | {"pretrain.steps": None, "data.num_clips": 8})
-    config.data.update(format="table", input="features", media=str(scratch / "features"))
+    config = with_values(
+        config, FULL_SIZE | {"pretrain.steps": None, "pretrain.learning_rate": 3e-5}
+    )
+    config.data.update(
+        num_clips=8, format="table", input="features", media=str(scratch / "features")
+    )
     folds = []
     for half in (0, 1):
         rows = [

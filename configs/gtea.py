@@ -2,7 +2,7 @@
 
     arr --config=gtea --config.data.annotations=GTEA --config.data.media=GTEA/videos
 
-GTEA is a folder in the frame-wise layout. docs/results.md has the scores to expect.
+GTEA is a folder in the frame-wise layout.
 """
 
 from ml_collections import ConfigDict

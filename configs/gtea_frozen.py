@@ -11,12 +11,8 @@ import arr_jax
 
 
 def get_config() -> ConfigDict:
-    config = arr_jax.load_config("gtea")
-    config.data.num_clips = 4
-    config.data.eval_crops = 1  # The centre, which is all that training sees.
-    config.pretrain.steps = 0
-    config.model.encoder.trains = "none"
-    config.model.decoder.update(width=128, depth=2, heads=4, max_positions=16)
-    config.train.update(epochs=10, batch_size=8, learning_rate=1e-3, warmup=0.1)
-    config.train.update(log_every=10, checkpoint_every=1000)
+    config = arr_jax.load_config("custom_frozen")
+    config.data.update(format="framewise", fps=15.0, instructions="")
+    config.prepare.fps = 15.0
+    config.model.dtype = "bfloat16"
     return config

@@ -152,7 +152,7 @@ def damaged(tmp_path, lost):
 def launch(*arguments, prelude="", **environment):
     """Starts `arr` in a process of its own, after the Python statements in `prelude`."""
     program = f"{prelude}\nimport sys, arr_jax.main\nsys.exit(arr_jax.main.main())"
-    environment |= {"JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir}
+    environment.setdefault("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
     return subprocess.Popen(
         [sys.executable, "-c", program, *map(str, arguments)],
         env=os.environ | {"JAX_PLATFORMS": "cpu"} | environment,

@@ -63,3 +63,17 @@ def test_only_the_last_run_to_claim_a_bucket_writes_there():
             first.write({"a.json": {"by": 1}})
     third = Workdir(URL)
     assert "2" in (third.path / "a.json").read_text()
+
+
+def test_writing_a_folder_leaves_alone_what_others_wrote_within_it():
+    def write(run, value):
+        with run.lock():
+            run.write({"a.json": {"value": value}})
+
+    write(Workdir(f"{URL}/fold1"), "old")
+    root = Workdir(URL)
+    write(root.within("fold1"), "new")
+    write(root, "root")
+
+    fold = root.within("fold1")
+    assert "new" in (fold.path / "a.json").read_text()

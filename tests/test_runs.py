@@ -185,3 +185,16 @@ def test_a_fine_tuned_run_stands_alone_and_remembers_what_its_source_saw(run, ca
     assert scores["trained_on_split"] is True
     assert str(run) in scores["started_from"]["decoder"]
     assert arr_jax.evaluate(tmp_path / "tuned") == scores
+
+
+def test_a_step_is_compiled_once_and_a_later_run_finds_it_in_the_users_own_folder(cache, tmp_path):
+    def compiles(name):
+        flags = *tiny_flags(cache), "--config.train.steps=2", f"--workdir={tmp_path / name}"
+        settings = {"JAX_COMPILATION_CACHE_DIR": "", "JAX_LOG_COMPILES": "1", "HOME": str(tmp_path)}
+        status, output = finish(launch(*flags, **settings))
+        assert status == 0, output
+        assert output.count("Compiling jit(step)") == 1
+        return "cache hit for 'jit_step'" not in output
+
+    assert [compiles("first"), compiles("second")] == [True, False]
+    assert any((tmp_path / ".cache/arr_jax/compiled").iterdir())

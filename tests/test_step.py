@@ -136,6 +136,12 @@ def test_full_size_step_lowers_for_cuda_and_tpu(full_size):
     assert moments.keys() == state.params.keys() and not moments.keys() & frozen.keys()
 
 
+def test_the_fast_recipe_lowers_for_cuda_and_tpu():
+    step, arguments = memory.abstract_step(arr_jax.load_config("ek100_fast"))
+    exported = jax.export.export(step, platforms=["cuda", "tpu"])(*arguments)
+    assert re.search(r"dot_general.*x3072xi8", exported.mlir_module())
+
+
 def test_batch_of_8_fits_in_11_gigabytes(full_size):
     step, arguments = full_size
     assert memory.gigabytes(step.lower(*arguments)) < 11

@@ -78,9 +78,7 @@ def fine_labels(config: ConfigDict, data: Dataset, tracks: Mapping[str, Track]) 
     if config.subactions.labels:
         path = Path(config.subactions.labels).expanduser()
     elif not config.data.annotations:
-        path = demo.render(loading.cache(config), config.data.demo_videos).with_name(
-            demo.PHASES_FILE
-        )
+        path = loading.demo_table(config).with_name(demo.PHASES_FILE)
     else:
         return _annotated(data, tracks) if source_of_instances(config) == "videos" else None
     table = read_table(path, config.data.background)

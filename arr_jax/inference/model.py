@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 from tqdm.auto import tqdm
 
-from arr_jax import build, devices, loading, weights
-from arr_jax.config import default_config, reads_pixels, with_values
+from arr_jax import build, devices, weights
+from arr_jax.config import reads_pixels, with_values
 from arr_jax.data import timing
 from arr_jax.data.crops import Crops
 from arr_jax.data.sources.video import Video, open_videos
@@ -49,8 +49,7 @@ class Model:
                 f"{run} was trained on {self.config.data.input}, so it has no encoder for video. "
                 "Train one with data.input=video; model.encoder.trains=none keeps that cheap."
             )
-        # The cache that the run was trained with may be on another machine.
-        devices.keep_compilations(loading.cache(default_config()) / "compiled")
+        devices.keep_compilations()
         self.sampling = build.sampling(self.config)
         self.crops = Crops(self.config.data.short_side, self.config.data.crop_size, count=1)
         self.structure = build.model(self.config, self.vocabulary)

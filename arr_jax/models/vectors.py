@@ -11,6 +11,8 @@ from jaxtyping import Array, Float, Int
 from arr_jax.example import NO_LABEL
 from arr_jax.models.layers import embedding, init_std
 
+_OWN_SHARE = 0.25  # An action's own vector learns this much slower than its verb's and its noun's.
+
 
 @dataclasses.dataclass(frozen=True)
 class StoredFeaturesConfig:
@@ -52,4 +54,5 @@ class LabelEmbedding(nnx.Module):
     def vectors(self) -> Float[Array, "a d"]:
         """A rare action shares most of its vector with those that have its verb or its noun."""
         pairs = zip(self.parts, self.config.parts, strict=True)
-        return sum((table[np.array(part)] for table, part in pairs), self.table[...])
+        own = self.table[...] * (_OWN_SHARE if self.config.parts else 1)
+        return sum((table[np.array(part)] for table, part in pairs), own)
