@@ -36,7 +36,7 @@ def test_one_vector_embeds_and_scores_an_action_and_is_the_sum_of_its_parts():
         )
     )
     table, verbs, nouns = (np.asarray(x) for x in (model.actions.table, *model.actions.parts))
-    vectors = table / 4 + verbs[[0, 0, 1, 2, 3]] + nouns[[0, 1, 1, 2, 3]]
+    vectors = 0.08 * table + verbs[[0, 0, 1, 2, 3]] + nouns[[0, 1, 1, 2, 3]]
     window = vectors[None, :4], np.ones((1, 4), bool)
 
     logits = model.decode(*window).next

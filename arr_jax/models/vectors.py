@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from arr_jax.example import NO_LABEL
 from arr_jax.models.layers import embedding, init_std
 
-_OWN_SHARE = 0.25  # An action's own vector learns this much slower than its verb's and its noun's.
+_OWN_SHARE = 0.08  # An action's own vector learns this much slower than its verb's and its noun's.
 
 
 @dataclasses.dataclass(frozen=True)
