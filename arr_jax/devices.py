@@ -31,7 +31,7 @@ def keep_compilations() -> None:
 
     The folder holds code, so it is the user's own, and no config or workdir can name another.
     """
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         compilation_cache.set_cache_dir(str(Path("~/.cache/arr_jax/compiled").expanduser()))
         compilation_cache.reset_cache()  # JAX looks for a folder only at its first compilation.
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

@@ -36,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger = logging.getLogger("arr_jax")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs what it also raises.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _run(*_parse(argv))

@@ -23,6 +23,8 @@ def test_opens_with_its_command_and_builds(name):
     example = random_example(config, np.random.default_rng(0))
     if config.data.input == "labels":
         example = example._replace(clips=example.labels[0])
+    elif config.data.input == "features":
+        example = example._replace(clips=np.zeros((len(example.clips), config.model.encoder.width)))
 
     logits = jax.eval_shape(lambda model: model(example), abstract_model(config, actions=3806))
 

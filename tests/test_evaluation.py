@@ -75,7 +75,7 @@ def test_crops_are_averaged_and_unknown_is_never_anticipated():
     )
     known = np.exp(call(model, example).next[:, -1, :5])
 
-    scores = jax.jit(score_example)(model, example)
+    scores = jax.jit(score_example)(model, example).probabilities
 
     assert scores.current.shape == (2, 6)
     expected = np.mean(known / known.sum(axis=1, keepdims=True), axis=0)

@@ -54,7 +54,7 @@ def test_a_runs_features_are_what_its_encoder_gives_for_the_centre_crop(trained,
 def test_a_frozen_encoder_runs_once_for_any_number_of_runs(tmp_path, encoded):
     config = tiny_config(tmp_path / "cache", FROZEN)
     arr_jax.train(config, tmp_path / "first")
-    assert encoded == ["demo_000", "demo_002"]
+    assert encoded == ["demo_000", "demo_002", "demo_001"]
 
     config.train.learning_rate /= 2
     arr_jax.train(config, tmp_path / "second")

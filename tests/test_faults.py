@@ -1,6 +1,5 @@
 """Kills, signals, full disks and damaged files."""
 
-import resource
 import shutil
 
 import numpy as np
@@ -81,16 +80,13 @@ def test_a_signal_saves_first(trained, cache, config, tmp_path, name):
     assert_same_log(tmp_path, trained)
 
 
-def test_a_full_disk_leaves_the_last_checkpoint(run, config, trained):
+def test_a_full_disk_leaves_the_last_checkpoint(run, cache, config, trained):
     shutil.rmtree(run / "checkpoints/9")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (12_000, limits[1]))
-    try:
-        with pytest.raises(UserError, match=r"cannot save .*too large.* Checkpoint 8 is unharmed"):
-            arr_jax.train(config, run)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    prelude = at_step(9, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))")
 
+    status, output = finish(launch(*tiny_flags(cache), f"--workdir={run}", prelude=prelude))
+
+    assert status == 1 and "File too large. Checkpoint 8 is unharmed" in output, output
     assert arr_jax.train(config, run) == results(trained)
 
 

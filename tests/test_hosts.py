@@ -28,7 +28,7 @@ def on_two_hosts(*arguments, prelude="", **environment):
 
 
 def assert_both_succeed(hosts):
-    assert [status for status, _ in hosts] == [0, 0], hosts
+    assert [status for status, _ in hosts] == [0, 0], "\n".join(output for _, output in hosts)
 
 
 COUNT_READS = """

@@ -53,7 +53,7 @@ def error(capsys, tmp_path, monkeypatch):
         ("evaluate --config=demo", "runs/demo has no checkpoint"),
         ("evaluate --workdir=elsewhere", "elsewhere has no checkpoint"),
         ("extract --workdir=elsewhere --output=x", "elsewhere has no checkpoint"),
-        ("extract --config=demo", "give extract a folder"),
+        ("extract --config=demo", "give extract a place"),
         ("extract --config=demo --config.data.input=labels --output=x", "data.input is labels"),
         ("check --config=demo --output=x.zip", "check takes no --output"),
         ("prepare --config=demo", "prepare.enabled=true"),

@@ -45,6 +45,7 @@ def test_joint_loss_is_equations_1_to_3(model):
 def test_either_loss_can_be_cut_back():
     example = random_example(tiny_config(), np.random.default_rng(0))
     config = tiny_config(changes={"loss.recognition": False, "loss.positions": "last"})
+    config.model.decoder.dropout = 0.0
     model, key = randomised(abstract_model(config)), jax.random.key(0)
     y = np.asarray(jax.nn.log_softmax(call(model, example, key).next))
 

@@ -15,7 +15,7 @@ from arr_jax.discovery.embedding import Embedding
 from arr_jax.evaluation import segmentation
 from arr_jax.main import main
 from arr_jax.training import nam_losses as losses
-from tests.helpers import results, write_files
+from tests.helpers import results, tiny_config, write_files
 
 EYE, EVEN = np.eye(4, dtype=np.float32), np.full((4, 4), 0.25, np.float32)
 
@@ -105,7 +105,9 @@ def test_fine_labels_only_score_and_mark_the_background(cache, tmp_path):
 
 
 @pytest.mark.parametrize("instances", ["annotations", "recognition"])
-def test_a_trained_run_lends_its_encoder_and_stays_as_it_was(run, cache, tmp_path, instances):
+def test_a_trained_run_lends_its_encoder_and_stays_as_it_was(cache, tmp_path, instances):
+    run = tmp_path / "run"  # One that never sees unknown, so that it recognises something else.
+    arr_jax.train(tiny_config(cache, {"data.unlabeled": "random", "train.steps": 60}), run)
     before = {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
     flags = ["subactions", f"--workdir={run}", "--config.subactions.steps=20"]
     video = shutil.copy(demo.render(cache, 3).with_name("demo_001.mp4"), tmp_path / "new.mp4")

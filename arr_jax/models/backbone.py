@@ -4,6 +4,7 @@ Axes: `k` clips, `n` frames, `p` tokens of a frame, `d` width.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -96,9 +97,9 @@ def run_blocks(
     *layers, final = zip(blocks, rates, split_key(key, len(rates)), strict=True)
     if config.remat and layers and config.clips_at_once is None:
         # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
-        stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers)
         apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:], **options), None))
-        x, _ = jax.lax.scan(apply, x, stacked)
+        for _, alike in itertools.groupby(layers, jax.tree.structure):  # Some may be in eight bits.
+            x, _ = jax.lax.scan(apply, x, jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike))
     else:
         for block, rate, block_key in layers:
             x = call_block(block, x, rate, block_key, **options)

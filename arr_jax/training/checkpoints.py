@@ -6,6 +6,7 @@ They hold whole arrays, whatever the devices, and come back as NumPy's.
 import dataclasses
 import json
 import logging
+import os
 import re
 import shutil
 import zlib
@@ -135,13 +136,15 @@ def _load(path: Path, like: dict[str, Any] | None) -> tuple[dict[str, Any], dict
 
 
 def _checksum(tree: Any) -> int:
-    return sum(zlib.crc32(np.ascontiguousarray(x).view(np.uint8)) for x in jax.tree.leaves(tree))
+    return sum(
+        zlib.crc32(np.ascontiguousarray(x).view(np.uint8).data) for x in jax.tree.leaves(tree)
+    )
 
 
 def _reason(error: Exception) -> str:
     reason = str(error.__cause__ or error).strip().partition("\n")[0]
-    system = re.search(r"OS error \d+: \w+ ([^\]]+)", reason)
-    return (system[1] if system else reason[:200]).rstrip(".")
+    code = re.search(r"os_error_code='(\d+)'", reason)
+    return os.strerror(int(code[1])) if code else reason[:200].rstrip(".")
 
 
 def _checkpointer() -> ocp.Checkpointer:
