@@ -148,3 +148,14 @@ def test_a_prepared_video_is_never_opened_again(config, tmp_path, monkeypatch):
     arr_jax.prepare(config)
     monkeypatch.delattr(Video, "_open")
     assert arr_jax.train(config, tmp_path / "run")["targets"] > 0
+
+
+def test_tfds_is_imported_before_any_thread_can_start():
+    program = """
+import sys
+from arr_jax.data.sources.prepared import FrameStore
+assert "tensorflow_datasets" not in sys.modules
+FrameStore("cache", 32, 12, 85)
+assert "tensorflow_datasets" in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

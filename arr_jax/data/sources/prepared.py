@@ -57,6 +57,9 @@ class FrameStore:
     fps: float
     quality: int
 
+    def __post_init__(self) -> None:
+        _example_class()  # While TFDS is being imported, imports in other threads fail.
+
     @property
     def folder(self) -> Path:
         settings = f"{self.short_side}px-{self.fps:.10g}fps-q{self.quality}"
@@ -100,7 +103,7 @@ class FrameStore:
 
 
 def _example_class() -> Any:
-    from tensorflow_datasets.proto import tf_example_pb2  # Slow, and most commands never need it.
+    from tensorflow_datasets.proto import tf_example_pb2  # Slow, and only prepared frames need it.
 
     return tf_example_pb2.Example
 
