@@ -2,7 +2,7 @@
 
     arr --config=gtea_frozen --all-folds --config.data.annotations=GTEA
 
-docs/results.md has the scores to expect.
+docs/plus.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict

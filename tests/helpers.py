@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import av
 import jax
@@ -16,6 +17,7 @@ from arr_jax.config import with_values
 from arr_jax.data.segments import Vocabulary
 from arr_jax.example import Example
 from arr_jax.models.params import get_params, with_params
+from arr_jax.training.logs import TrainingLog
 
 TINY = {
     "data.demo_videos": 3,  # 40 training targets and 20 held out.
@@ -192,3 +194,16 @@ def results(workdir):
 def assert_same_log(workdir, other, tolerance=0):
     for ours, theirs in zip(logged(workdir), logged(other), strict=True):
         assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=tolerance, abs=0)
+
+
+def train_until_interrupted(config, workdir, last):
+    """Stops without saving, once the step `last` is logged."""
+    write = TrainingLog.write
+
+    def write_then_stop(self, step, *arguments):
+        write(self, step, *arguments)
+        if step == last:
+            raise KeyboardInterrupt
+
+    with mock.patch.object(TrainingLog, "write", write_then_stop), pytest.raises(KeyboardInterrupt):
+        arr_jax.train(config, workdir)

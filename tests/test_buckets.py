@@ -7,9 +7,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.training.logs import TrainingLog
 from arr_jax.workdir import Workdir
-from tests.helpers import assert_same_log, results
+from tests.helpers import assert_same_log, results, train_until_interrupted
 
 URL = "s3://bucket/run"
 
@@ -31,20 +30,10 @@ def bucket(monkeypatch):
     monkeypatch.setattr(
         type(backend.fsspec_backend), "fs", lambda _, x: memory if "://" in str(x) else local
     )
-    return memory
 
 
-def test_a_run_resumes_from_a_bucket_and_predicts_from_it(trained, config, bucket, monkeypatch):
-    write = TrainingLog.write
-
-    def write_then_stop(self, step, *arguments):
-        write(self, step, *arguments)
-        if step == 6:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLog, "write", write_then_stop)
-        arr_jax.train(config, URL)
+def test_a_run_resumes_from_a_bucket_and_predicts_from_it(trained, config):
+    train_until_interrupted(config, URL, last=6)
     assert Workdir(URL).checkpoints.latest_step == 4
 
     assert arr_jax.train(config, URL) == results(trained)

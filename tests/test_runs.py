@@ -12,9 +12,17 @@ from arr_jax import UserError, build, weights
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
-from arr_jax.training.logs import TrainingLog
 from arr_jax.workdir import FORMAT_VERSION, Workdir
-from tests.helpers import assert_same_log, finish, launch, logged, results, tiny_config, tiny_flags
+from tests.helpers import (
+    assert_same_log,
+    finish,
+    launch,
+    logged,
+    results,
+    tiny_config,
+    tiny_flags,
+    train_until_interrupted,
+)
 
 
 def stored(workdir):
@@ -66,17 +74,8 @@ def test_the_loss_falls_whichever_weights_train(cache, tmp_path, trains, dtype):
     assert not any(name.startswith("encoder.") for name in (frozen if trains == "all" else moved))
 
 
-def test_a_resumed_run_equals_an_unbroken_one(trained, config, tmp_path, monkeypatch):
-    write = TrainingLog.write
-
-    def write_then_stop(self, step, *args):
-        write(self, step, *args)
-        if step == 6:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLog, "write", write_then_stop)
-        arr_jax.train(config, tmp_path)
+def test_a_resumed_run_equals_an_unbroken_one(trained, config, tmp_path):
+    train_until_interrupted(config, tmp_path, last=6)
     with (tmp_path / "metrics.jsonl").open("a") as log:
         log.write('{"step": 7, "lo')
     kept = (tmp_path / "metrics.jsonl").read_text().splitlines()[:4]
