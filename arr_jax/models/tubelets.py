@@ -113,7 +113,7 @@ def _rotary(grid: tuple[int, int, int], head_width: int) -> Rotary:
     pairs = head_width // 6
     # The released weights were trained with the rates side by side twice, and not one for a pair.
     rates = np.tile(10_000 ** -(np.arange(pairs) / pairs), 2)
-    angles = rearrange(np.indices(grid)[..., None] * rates, "axis n h w e -> (n h w) 1 (axis e)")
+    angles = rearrange(np.indices(grid)[..., None] * rates, "third n h w e -> (n h w) 1 (third e)")
     angles = np.pad(angles, [(0, 0), (0, 0), (0, head_width % 6)])
     return Rotary(np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32))
 
