@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
@@ -16,7 +15,7 @@ from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.label_noise import NoisyLabelClips
 from arr_jax.data.packing import PackedWindows
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Segment, Vocabulary, numbered
 from arr_jax.data.sources.features import Features
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
@@ -154,9 +153,7 @@ def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: b
     tied = config.model.tied_actions
     # Unknown has a verb and a noun of its own, which come last.
     parts = tuple(
-        (*np.unique(names, return_inverse=True)[1].tolist(), len(set(names)))
-        for names in vocabulary.parts
-        if tied
+        (*numbered(names).tolist(), len(set(names))) for names in vocabulary.parts if tied
     )
     labels = LabelEmbeddingConfig(config.model.decoder.width, vocabulary.unknown + 1, parts)
     encoder: EncoderConfig

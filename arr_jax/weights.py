@@ -132,13 +132,14 @@ def split_frozen(config: ConfigDict, params: Params) -> tuple[Params, Params]:
 
 def place_frozen(config: ConfigDict, frozen: Params, layout: Layout) -> Params:
     """Puts weights that will not change on the devices, their matrices rounded once and for all."""
+    dtype = build.dtype(config)
 
     def rounded(name: str, value: Any) -> Any:
         if not name.endswith("kernel") or "_head." in name:
             return value
         if config.model.encoder.int8 and _IN_EIGHT_BITS.search(name):
             return int8.Rounded.of(value)
-        return value.astype(build.dtype(config))
+        return value.astype(dtype)
 
     return layout.hold({name: rounded(name, value) for name, value in frozen.items()})
 

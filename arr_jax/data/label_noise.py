@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from arr_jax.data.clips import Clips, Ends, Labels, Views
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Segment, Vocabulary, numbered
 from arr_jax.example import NO_LABEL
 
 
@@ -19,7 +19,7 @@ class NoisyLabelClips(Clips):
 
     def __init__(self, vocabulary: Vocabulary, training: Sequence[Segment], share: float) -> None:
         self._share, self._unknown = share, vocabulary.unknown
-        self._parts = [np.unique(names, return_inverse=True)[1] for names in vocabulary.parts]
+        self._parts = [numbered(names) for names in vocabulary.parts]
         self._actions = np.array(
             [s.action for s in training if s.action != self._unknown], np.int32
         )

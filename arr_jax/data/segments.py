@@ -3,6 +3,9 @@
 import dataclasses
 from typing import NamedTuple
 
+import numpy as np
+from jaxtyping import Int
+
 
 class Segment(NamedTuple):
     """An annotated stretch of a video, in seconds from its first frame."""
@@ -34,6 +37,11 @@ class Vocabulary:
     def parts(self) -> tuple[tuple[str, ...], ...]:
         """Each action's verb, and each one's noun, as far as the data has them."""
         return tuple(names for names in (self.verbs, self.nouns) if names)
+
+
+def numbered(names: tuple[str, ...]) -> Int[np.ndarray, " actions"]:
+    """Each action's verb, or each one's noun, as its place among the sorted names."""
+    return np.unique(names, return_inverse=True)[1]
 
 
 Subsets = dict[str, dict[str, set[str]]]

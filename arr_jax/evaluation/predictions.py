@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from arr_jax.data.segments import Segment, Subsets, Vocabulary
+from arr_jax.data.segments import Segment, Subsets, Vocabulary, numbered
 from arr_jax.evaluation import metrics
 from arr_jax.evaluation.bootstrap import Outcomes
 from arr_jax.example import NO_LABEL
@@ -74,6 +74,6 @@ class Predictions:
         """The rank and the class of each target's action or, given their `names`, of its part."""
         scores, labels = self.probabilities, self.labels
         if names:
-            parts = np.unique(names, return_inverse=True)[1]
+            parts = numbered(names)
             scores, labels = metrics.marginalise(scores, parts, len(set(names))), parts[labels]
         return metrics.ranks(scores, labels), labels
