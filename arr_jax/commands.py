@@ -142,6 +142,20 @@ def extract(
     )
 
 
+def stored_config(
+    workdir: PathLike, changes: Mapping[str, Any] | None = None, all_folds: bool = False
+) -> ConfigDict:
+    """The config that a run stored, with any `changes`. Given it, `train` goes on with the run."""
+    _join_hosts(changes or {})
+    run = Workdir(workdir)
+    folds = sorted(path.parent.name for path in run.path.glob("fold*/run.json"))
+    run = run.within(folds[0]) if folds and all_folds else run
+    if not (run.path / "run.json").exists() or (all_folds and not folds):
+        remedy = "To go on with its folds, add --all-folds." if folds else "Give a --config."
+        raise UserError(f"{run} holds no {'folds' if all_folds else 'run'}. {remedy}")
+    return with_values(run.config(), changes or {})
+
+
 def as_list(given: PathLike | Sequence[PathLike]) -> list[PathLike]:
     return [given] if isinstance(given, str | os.PathLike) else list(given)
 

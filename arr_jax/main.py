@@ -28,7 +28,6 @@ _FLAGS = {  # Those that each command takes, besides --config and --workdir.
     "report": ("output", "paths"),
     "export": ("output",),
 }
-_READ_A_RUN = ("evaluate", "extract", "predict", "subactions", "report", "export")
 _USUAL_OUTPUTS = {"extract": "features", "report": "report.html", "export": "model.zip"}
 
 
@@ -85,6 +84,8 @@ def _parse(argv: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, st
 
 def _run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
     _require_flags_fit(flags, changes)
+    from arr_jax import commands
+
     workdir = flags.workdir or (flags.config and default_workdir(flags.config, changes))
     match flags.command:
         case "evaluate":
@@ -107,6 +108,8 @@ def _run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
             arr_jax.report(flags.paths or [workdir], flags.output)
         case "export":
             arr_jax.export(workdir, flags.output)
+        case _ if not flags.config:
+            _run_config(flags, commands.stored_config(workdir, changes, flags.all_folds), workdir)
         case _:
             _run_config(flags, with_values(load_config(flags.config), changes), workdir)
     if flags.output:
@@ -134,14 +137,11 @@ def _run_config(flags: argparse.Namespace, config: ConfigDict, workdir: str) -> 
 
 
 def _require_flags_fit(flags: argparse.Namespace, changes: dict[str, str]) -> None:
-    command, reads_a_run = flags.command, flags.command in _READ_A_RUN
+    command = flags.command
     if flags.paths and "paths" not in _FLAGS[command]:
         raise UserError(f"{command} takes no {flags.paths[0]}. Give a run's folder as --workdir.")
-    if not (
-        flags.config or (reads_a_run and flags.workdir) or (command == "report" and flags.paths)
-    ):
-        or_workdir = ", or the run's --workdir" if reads_a_run else ""
-        raise UserError(f"give a --config, such as --config=demo{or_workdir}.")
+    if not (flags.config or flags.workdir or (command == "report" and flags.paths)):
+        raise UserError("give a --config, such as --config=demo, or a run's --workdir.")
     for flag in ("output", "all_folds", "shard"):
         if getattr(flags, flag) and flag not in _FLAGS[command]:
             raise UserError(f"{command} takes no --{flag.replace('_', '-')}.")

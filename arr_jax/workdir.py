@@ -148,8 +148,10 @@ class Workdir:
         """Stores the config, with paths that hold from any folder, and without its hosts."""
         paths = {key: config[key] for key in ("data.annotations", "data.media", "data.cache")}
         absolute = {key: Path(path).expanduser().absolute() for key, path in paths.items() if path}
+        folders = [Path(path).expanduser().absolute() for path in config.pretrain.videos]
         alone = flatten(default_config().distributed, "distributed.")
-        self.write({"config.json": with_values(config, absolute | alone).to_dict()})
+        stored = with_values(config, absolute | alone | {"pretrain.videos": folders})
+        self.write({"config.json": stored.to_dict()})
 
     def write_results(self, results: dict[str, Any], predictions: Predictions) -> None:
         """Stores the latest results, and a copy that evaluating another split leaves alone."""

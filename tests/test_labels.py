@@ -1,6 +1,7 @@
 """True past labels as the input, and runs over all folds."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -97,3 +98,9 @@ def test_one_command_runs_and_averages_all_folds(tmp_path, capsys):
         np.mean([f["action"]["top1"] for f in folds])
     )
     assert "8 targets of val, from true past labels and no video" in capsys.readouterr().out
+
+    shutil.rmtree(tmp_path / "run/fold2")
+    assert main([f"--workdir={tmp_path / 'run'}"]) == 1
+    assert "add --all-folds" in capsys.readouterr().err
+    assert main(["--all-folds", f"--workdir={tmp_path / 'run'}"]) == 0
+    assert json.loads((tmp_path / "run/folds.json").read_text()) == overall

@@ -50,6 +50,7 @@ def error(capsys, tmp_path, monkeypatch):
         ("--config=demo --config.data.anticipation_time=-1", "anticipation_time must be above 0"),
         ("--config=demo --config.data.unlabeled=skip", "must be unknown or random or previous"),
         ("--config=demo --config.data.crop_size=24", "multiple of model.encoder.patch_size"),
+        ("train --workdir=elsewhere", "elsewhere holds no run. Give a --config."),
         ("evaluate --config=demo", "runs/demo has no checkpoint"),
         ("evaluate --workdir=elsewhere", "elsewhere has no checkpoint"),
         ("extract --workdir=elsewhere --output=x", "elsewhere has no checkpoint"),

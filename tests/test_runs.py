@@ -12,6 +12,7 @@ from arr_jax import UserError, build, weights
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
+from arr_jax.main import main
 from arr_jax.workdir import FORMAT_VERSION, Workdir
 from tests.helpers import (
     assert_same_log,
@@ -86,6 +87,17 @@ def test_a_resumed_run_equals_an_unbroken_one(trained, config, tmp_path):
     assert [x | {"seconds": 0} for x in lines] == [x | {"seconds": 0} for x in logged(trained)]
     assert lines[:4] == list(map(json.loads, kept)) and lines[4]["seconds"] > lines[3]["seconds"]
     jax.tree.map(np.testing.assert_array_equal, stored(tmp_path), stored(trained))
+
+
+def test_a_run_goes_on_by_its_stored_config_from_any_folder(run, trained, tmp_path, monkeypatch):
+    shutil.rmtree(run / "checkpoints/9")
+    monkeypatch.chdir(tmp_path)
+
+    assert main(["train", "--workdir=run", "--config.train.steps=20"]) == 1
+    assert main(["train", "--workdir=run", "--config.train.checkpoint_every=2"]) == 0
+
+    assert results(run) == results(trained)
+    assert_same_log(run, trained)
 
 
 def test_four_devices_give_the_losses_and_metrics_of_one(trained, cache, tmp_path):

@@ -30,6 +30,10 @@ def places(run):
     return PLACES | ({"data.media": "features"} if "features" in run else {})
 
 
+def flags(run):
+    return [f"--config.{key}={value}" for key, value in places(run).items()]
+
+
 def config_of(run, changes=()):
     sections = json.loads(Path(run, "config.json").read_text())
     return with_values(sections, places(run) | dict(changes))
@@ -74,7 +78,9 @@ def test_a_finished_run_predicts_as_it_did(run):
 
 @pytest.mark.parametrize("run", ["interrupted", "pretrained"])
 def test_an_unfinished_run_ends_as_the_unbroken_one_did(run):
-    assert_holds(arr_jax.train(config_of(run), run), results(Path("finished")))
+    assert main(["train", f"--workdir={run}", *flags(run)]) == 0
+
+    assert_holds(results(Path(run)), results(Path("finished")))
     assert_same_log(Path(run), Path("finished"), 1e-3)
 
 
