@@ -8,7 +8,7 @@ from typing import Any
 from flax import nnx
 from ml_collections import ConfigDict
 
-from arr_jax import devices, loading
+from arr_jax import loading
 from arr_jax.config import reads_pixels
 from arr_jax.data.clips import Clips, FeatureClips, LabelClips, PixelClips
 from arr_jax.data.crops import Crops
@@ -25,6 +25,7 @@ from arr_jax.models.backbone import BackboneConfig
 from arr_jax.models.decoder import DecoderConfig
 from arr_jax.models.next_feature import NextFeature
 from arr_jax.models.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
+from arr_jax.parallel import devices
 from arr_jax.training.loop import Plan
 from arr_jax.training.objectives import Objective, joint_loss
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax import build, devices, hosts, loading, stages, weights
+from arr_jax import build, loading, stages, weights
 from arr_jax.config import default_config, flatten, pretrains, reads_pixels, with_values
 from arr_jax.config_checks import EVALUATION_KEYS, INCIDENTAL_KEYS, check_config
 from arr_jax.data.dataset import Dataset
@@ -20,6 +20,7 @@ from arr_jax.evaluation import bootstrap, submission
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
 from arr_jax.files import read_json
+from arr_jax.parallel import devices, hosts
 from arr_jax.workdir import Workdir
 
 logger = logging.getLogger(__name__)

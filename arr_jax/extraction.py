@@ -17,7 +17,7 @@ from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
-from arr_jax import build, hosts, loading, weights
+from arr_jax import build, loading, weights
 from arr_jax.config import with_values
 from arr_jax.data import timing
 from arr_jax.data.clips import PixelClips
@@ -40,6 +40,7 @@ from arr_jax.files import replacing, write_json
 from arr_jax.models import aim
 from arr_jax.models.arr import ARR
 from arr_jax.models.params import Params, get_params, with_params
+from arr_jax.parallel import hosts
 
 logger = logging.getLogger(__name__)
 
@@ -208,6 +209,8 @@ class _Encoder:
 
     def __call__(self, clips: list[UInt8[np.ndarray, "n h w c"]]) -> Float[np.ndarray, "x d"]:
         padded = np.array(clips + clips[:1] * (self.clips_at_once - len(clips)))
-        batch = self._layout.place(rearrange(padded, "(b k) ... -> b k ...", k=self.clips_a_window))
+        batch = self._layout.put_batch(
+            rearrange(padded, "(b k) ... -> b k ...", k=self.clips_a_window)
+        )
         features = np.asarray(self._encode(self._params, batch), np.float32)
         return rearrange(features, "b k d -> (b k) d")[: len(clips)]

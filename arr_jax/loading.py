@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from arr_jax import hosts
 from arr_jax.config import default_config
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset, open_dataset
@@ -22,6 +21,7 @@ from arr_jax.data.sources import features, frames, media
 from arr_jax.data.sources.prepared import FrameStore
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError, listing
+from arr_jax.parallel import hosts
 
 MOST_CLASSES = 50_000
 

@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 130
     except Exception as error:
-        from arr_jax import devices  # Not at the top, where JAX would slow --help.
+        from arr_jax.parallel import devices  # Not at the top, where JAX would slow --help.
 
         if not (cause := devices.explain(error)):
             raise

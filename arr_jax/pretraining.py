@@ -66,7 +66,7 @@ def pretrain(config: ConfigDict, stage: Pretraining, data: Dataset, start: weigh
         model,
         next_feature_loss,
         trained,
-        layout.hold(frozen),
+        layout.put_params(frozen),
         batches,
         plan,
         layout,
@@ -74,7 +74,7 @@ def pretrain(config: ConfigDict, stage: Pretraining, data: Dataset, start: weigh
     )
     local = build.vector_layout(config, settings.batch_size, local=True)
     errors = feature_errors(
-        model, local.hold(params | frozen), held_out.sample(_WINDOWS_MEASURED), local
+        model, local.put_params(params | frozen), held_out.sample(_WINDOWS_MEASURED), local
     )
     stage.write(
         stage.results, errors | figures | {"step": plan.steps, "encoder": start.origin["encoder"]}

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from arr_jax import build, devices, pretraining, weights
+from arr_jax import build, pretraining, weights
 from arr_jax.config import is_frozen, pretrains
 from arr_jax.config_checks import differences, training_keys
 from arr_jax.data import pipeline
@@ -23,6 +23,7 @@ from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
 from arr_jax.models.arr import ARR
 from arr_jax.models.params import Params, get_params
+from arr_jax.parallel import devices
 from arr_jax.training import loop
 from arr_jax.workdir import Provenance, Workdir
 
@@ -94,7 +95,7 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
             config, run, data, {s.video for s in scored.targets}, frozen
         )
         scored = build.evaluation_windows(config, data, features)
-    params = layout.hold(trained) | weights.place_frozen(config, frozen, layout)
+    params = layout.put_params(trained) | weights.place_frozen(config, frozen, layout)
     size = layout.micro_batch_size
     batches = pipeline.evaluation_batches(scored, size, build.threads(config), layout.slots(size))
     with contextlib.closing(batches):

@@ -10,8 +10,8 @@ from typing import Any
 
 from etils import epath
 
-from arr_jax import hosts
 from arr_jax.errors import UserError
+from arr_jax.parallel import hosts
 
 COMMIT_FILE = "_CHECKPOINT_METADATA"
 """Orbax's, in each checkpoint. It is copied last, so a checkpoint that has it is whole."""
@@ -41,11 +41,11 @@ class Folder:
 
     def write(self, action: Callable[[], object]) -> None:
         """All hosts call this. The main one does the `action`, and all then see what it wrote."""
-        hosts.wait()
+        hosts.barrier()
         if hosts.is_main():
             action()
             self._with_bucket(self._upload)
-        hosts.wait()
+        hosts.barrier()
         if not hosts.is_main():
             self._with_bucket(self._download)
 

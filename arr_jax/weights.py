@@ -15,12 +15,12 @@ from arr_jax.config import reads_pixels, with_values
 from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
-from arr_jax.devices import Layout
 from arr_jax.errors import UserError
 from arr_jax.models import aim, aim_weights, hub_weights, int8
 from arr_jax.models.arr import ARR
 from arr_jax.models.backbone import resample_frames
 from arr_jax.models.params import Params, get_params
+from arr_jax.parallel.devices import Layout
 from arr_jax.workdir import Provenance, Workdir
 
 USUAL_CHECKPOINTS = {
@@ -138,10 +138,10 @@ def place_frozen(config: ConfigDict, frozen: Params, layout: Layout) -> Params:
         if not name.endswith("kernel") or "_head." in name:
             return value
         if config.model.encoder.int8 and _IN_EIGHT_BITS.search(name):
-            return int8.Rounded.of(value)
+            return int8.Quantized.of(value)
         return value.astype(dtype)
 
-    return layout.hold({name: rounded(name, value) for name, value in frozen.items()})
+    return layout.put_params({name: rounded(name, value) for name, value in frozen.items()})
 
 
 def stored_weights(run: Workdir) -> tuple[Params, Params]:

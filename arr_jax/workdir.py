@@ -10,13 +10,13 @@ from typing import Any
 import filelock
 from ml_collections import ConfigDict
 
-from arr_jax import hosts
 from arr_jax.config import default_config, flatten, with_values
 from arr_jax.data.footage import Footage
 from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.files import read_json, write_json
+from arr_jax.parallel import hosts
 from arr_jax.storage import Folder
 from arr_jax.training.checkpoints import Checkpoints
 
@@ -124,7 +124,7 @@ class Workdir:
     def lock(self) -> Iterator[None]:
         """Keeps other runs out. The system releases the lock if this process is killed."""
         if not hosts.is_main():
-            hosts.wait()
+            hosts.barrier()
             yield
             return
         try:
@@ -136,7 +136,7 @@ class Workdir:
             raise UserError(f"cannot write to the workdir {self}: {error.strerror}.") from None
         with held:
             self.folder.claim()
-            hosts.wait()
+            hosts.barrier()
             yield
 
     def create(self, config: ConfigDict, vocabulary: Vocabulary, provenance: Provenance) -> None:

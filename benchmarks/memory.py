@@ -36,7 +36,7 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
     k, m = (shared, shared // 2) if shared else (t, 1)
     clips = np.zeros((b, k, config.data.frames_per_clip, size, size, 3), np.uint8)
     numbers, flags = np.zeros((b, m, t), np.int32), np.zeros((b, m, t), bool)
-    batch = layout.place(Example(clips, numbers, flags, numbers, numbers, flags[..., 0]))
+    batch = layout.put_batch(Example(clips, numbers, flags, numbers, numbers, flags[..., 0]))
     step = make_step(model, build.objective(config), optimizer, layout)
     return step, (state, frozen, batch, np.uint32(0))
 

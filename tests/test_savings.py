@@ -37,7 +37,7 @@ def test_eight_bit_products_and_their_gradients_are_close():
     x, kernel, cotangent = np.random.default_rng(0).standard_normal((3, 64, 64), np.float32)
     x[0], x[1], kernel[:, 0] = 0, 1000 * x[1], 3 * kernel[:, 0]
 
-    product, pull = jax.vjp(lambda x: int8.product(x, int8.Rounded.of(kernel)), x)
+    product, pull = jax.vjp(lambda x: int8.product(x, int8.Quantized.of(kernel)), x)
 
     assert not product[0].any()
     assert relative_error(product[2:, 1:], (x @ kernel)[2:, 1:]) < 0.02

@@ -8,9 +8,9 @@ import torch
 
 import arr_jax
 from arr_jax import build, weights
-from arr_jax.devices import Layout
 from arr_jax.example import NO_LABEL, Example, Steps
 from arr_jax.models.params import get_params
+from arr_jax.parallel.devices import Layout
 from arr_jax.training.objectives import joint_loss, next_feature_loss
 from arr_jax.training.optimizer import adam, warmup_cosine
 from arr_jax.training.step import TrainState, make_step
@@ -106,7 +106,7 @@ def test_padding_and_micro_batches_do_not_change_the_update(model):
             TrainState.create(jax.tree.map(jax.numpy.array, trained), optimizer), layout.replicated
         )
         step = make_step(model, joint_loss, optimizer, layout)
-        new_state, metrics = step(state, frozen, layout.place(batch), np.uint32(0))
+        new_state, metrics = step(state, frozen, layout.put_batch(batch), np.uint32(0))
         assert state.params["next_action_head.kernel"].is_deleted()  # It was donated.
         return new_state.params, metrics
 

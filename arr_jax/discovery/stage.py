@@ -139,7 +139,7 @@ def _train(
         pipeline.training_batches, examples, 1, seed=config.seed, threads=1, slots=layout.slots(1)
     )
     trained = loop.run(
-        model, objective, trained, layout.hold(frozen), batches, plan, layout, run.checkpoints
+        model, objective, trained, layout.put_params(frozen), batches, plan, layout, run.checkpoints
     )
     return with_params(model, trained | frozen)
 

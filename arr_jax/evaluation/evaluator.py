@@ -13,13 +13,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 from tqdm.auto import tqdm
 
-from arr_jax.devices import Layout
 from arr_jax.errors import UserError
 from arr_jax.evaluation.metrics import Tally
 from arr_jax.example import NO_LABEL, Example
 from arr_jax.models.arr import ARR, Probabilities
 from arr_jax.models.layers import LAST
 from arr_jax.models.params import Params, with_params
+from arr_jax.parallel.devices import Layout
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def make_scorer(model: ARR, params: Params, layout: Layout) -> Callable[[Example
         examples = jax.tree.map(lambda x: rearrange(x, "i b ... -> (i b) ..."), micro_batches)
         return jax.vmap(functools.partial(score_example, with_params(model, params)))(examples)
 
-    return lambda batch: jax.device_get(score(params, layout.place(batch)))
+    return lambda batch: jax.device_get(score(params, layout.put_batch(batch)))
 
 
 def evaluate(

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from arr_jax.devices import Layout
 from arr_jax.models.next_feature import NextFeature
 from arr_jax.models.params import Params, with_params
+from arr_jax.parallel.devices import Layout
 
 _NAMES = ("mse", "copy_last_mse", "window_mean_mse")
 
@@ -29,7 +29,7 @@ def feature_errors(
 
     each: list[np.ndarray] = []
     while batch := list(itertools.islice(windows, layout.micro_batch_size)):
-        each.extend(np.asarray(errors(params, layout.place(np.array(batch))))[: len(batch)])
+        each.extend(np.asarray(errors(params, layout.put_batch(np.array(batch))))[: len(batch)])
     if not each:
         return dict.fromkeys(_NAMES)
     return dict(zip(_NAMES, np.array(each, np.float64).mean(axis=0).tolist(), strict=True))

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 from tqdm.auto import tqdm
 
-from arr_jax import build, devices, weights
+from arr_jax import build, weights
 from arr_jax.config import reads_pixels, with_values
 from arr_jax.data import timing
 from arr_jax.data.crops import Crops
@@ -20,6 +20,7 @@ from arr_jax.inference.stream import Prediction, Stream
 from arr_jax.models.arr import ARR, Probabilities
 from arr_jax.models.layers import LAST
 from arr_jax.models.params import Params, with_params
+from arr_jax.parallel import devices
 from arr_jax.workdir import Workdir
 
 UNKNOWN = "unknown"

@@ -21,7 +21,7 @@ ALL, FIRST, LAST = slice(None), slice(1), slice(-1, None)
 
 PRODUCT = "product"
 """Names the values that are dear to compute again in a backward pass."""
-_DEAR_WIDTH = 256  # An adapter's second product has fewer inputs.
+_MIN_SAVED_WIDTH = 256  # An adapter's second product has fewer inputs.
 
 
 def init_std(width: int) -> float:
@@ -36,10 +36,10 @@ class Linear(nnx.Linear):
         x, kernel = inputs.reshape(-1, self.in_features).astype(self.dtype), self.kernel.get_value()
         y = (
             int8.product(x, kernel)
-            if isinstance(kernel, int8.Rounded)
+            if isinstance(kernel, int8.Quantized)
             else x @ kernel.astype(x.dtype)
         )
-        if self.in_features >= _DEAR_WIDTH:
+        if self.in_features >= _MIN_SAVED_WIDTH:
             y = checkpoint_name(y, PRODUCT)
         if self.bias is not None:
             y = y + self.bias[...].astype(y.dtype)

@@ -17,7 +17,7 @@ def unit(x: Float[Array, "*b w"]) -> Float[Array, "*b w"]:
     return x * jax.lax.rsqrt(jnp.sum(x * x, axis=-1, keepdims=True) + 1e-8)
 
 
-class Path(nnx.Module):
+class Projection(nnx.Module):
     """The article's fc(relu(bn(x))), given `x` with the norm's statistics already applied."""
 
     def __init__(self, features: int, width: int, *, rngs: nnx.Rngs) -> None:
@@ -47,7 +47,7 @@ class NodeAttention(nnx.Module):
         self.temperature = temperature
         self.mean, self.spread = Statistic(jnp.zeros(features)), Statistic(jnp.ones(features))
         self.nodes = nnx.Param(jax.random.normal(rngs.params(), (nodes, features)))
-        self.query, self.key = (Path(features, width, rngs=rngs) for _ in range(2))
+        self.query, self.key = (Projection(features, width, rngs=rngs) for _ in range(2))
 
     def __call__(self, x: Float[ArrayLike, "*b d"]) -> Float[Array, "*b n"]:
         return nnx.softmax(self.logits(x))

@@ -14,10 +14,10 @@ import optax
 from flax import nnx
 from tqdm.auto import tqdm
 
-from arr_jax import hosts
-from arr_jax.devices import Layout, release_memory
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
+from arr_jax.parallel import hosts
+from arr_jax.parallel.devices import Layout, release_memory
 from arr_jax.training import interrupts
 from arr_jax.training.checkpoints import Checkpoints, Totals
 from arr_jax.training.logs import TrainingLog
@@ -69,7 +69,7 @@ def run(
         logger.info("Resuming after step %d.", state.step)
     else:
         state, totals = TrainState.create(trained, optimizer), Totals()
-    state = layout.hold(state)
+    state = layout.put_params(state)
     step = make_step(model, objective, optimizer, layout)
     done = int(state.step)
     with (
@@ -79,7 +79,7 @@ def run(
         else contextlib.nullcontext() as log,
     ):
         state = _steps(step, state, frozen, upcoming, plan, layout, totals, checkpoints, log)
-    return layout.fetch(state.params)
+    return layout.gather(state.params)
 
 
 def _steps(
@@ -94,7 +94,7 @@ def _steps(
     log: TrainingLog | None,
 ) -> TrainState:
     done, origin = int(state.step), time.monotonic() - totals.seconds
-    batches = map(layout.place, batches)
+    batches = map(layout.put_batch, batches)
     batch, seed = next(batches, None), np.uint32(plan.seed)
     if batch is None:
         return state
@@ -121,9 +121,9 @@ def _steps(
             last = step == plan.steps
             if log and (last or step % plan.log_every == 0):
                 log.write(step, metrics, totals)
-            stops = hosts.any_of_them(interrupted.is_set())
+            stops = hosts.any_host(interrupted.is_set())
             if last or stops or step % plan.checkpoint_every == 0:
-                checkpoints.save(layout.fetch(state), totals)
-            if stops or (last and hosts.any_of_them(interrupted.is_set())):
+                checkpoints.save(layout.gather(state), totals)
+            if stops or (last and hosts.any_host(interrupted.is_set())):
                 raise KeyboardInterrupt
     return state

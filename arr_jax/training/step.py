@@ -9,8 +9,8 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from arr_jax.devices import Layout
 from arr_jax.models.params import Params, with_params
+from arr_jax.parallel.devices import Layout
 from arr_jax.training.objectives import Losses, Objective
 
 
@@ -32,7 +32,7 @@ def make_step(
     optimizer: optax.GradientTransformation,
     layout: Layout,
 ) -> jax.stages.Wrapped:
-    """Builds `state, metrics = step(state, frozen, batch, seed)`, for a batch from `layout.place`.
+    """Builds `state, metrics = step(state, frozen, batch, seed)`, for a batch from `layout.put_batch`.
 
     An example's randomness follows from the seed, the step and its place in the batch, so the
     result does not depend on the devices, on the micro-batches or on a restart.

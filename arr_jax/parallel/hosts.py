@@ -31,27 +31,27 @@ def join(coordinator: str, count: int | None, index: int | None, auto: bool) -> 
         )
     except (RuntimeError, ValueError) as error:
         raise UserError(f"cannot join the other hosts: {error} Check distributed.*.") from None
-    wait()  # The first exchange allows less delay than later ones, so it happens now.
+    barrier()  # The first exchange allows less delay than later ones, so it happens now.
 
 
 def is_main() -> bool:
     return jax.process_index() == 0
 
 
-def any_of_them(flag: bool) -> bool:
+def any_host(flag: bool) -> bool:
     """Whether any host gives true. It returns once all have called it."""
     if jax.process_count() == 1:
         return flag
     return bool(multihost_utils.process_allgather(np.array(flag)).any())
 
 
-def wait() -> None:
-    any_of_them(False)
+def barrier() -> None:
+    any_host(False)
 
 
 def share_out(fill_cache: Callable[[Sequence[Item]], object], items: Sequence[Item]) -> None:
     """Has each host do its share of cached work, and then whatever its cache still lacks."""
     if jax.process_count() > 1:
         fill_cache(items[jax.process_index() :: jax.process_count()])
-        wait()
+        barrier()
     fill_cache(items)

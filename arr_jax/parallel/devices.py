@@ -116,11 +116,11 @@ class Layout:
 
         return jax.tree.map(of, weights)
 
-    def hold(self, weights: Tree) -> Tree:
+    def put_params(self, weights: Tree) -> Tree:
         """Sends weights, of which every host has a copy, to the devices."""
         return jax.device_put(weights, self.shardings(weights))
 
-    def fetch(self, weights: Tree) -> Tree:
+    def gather(self, weights: Tree) -> Tree:
         """Brings them back to every host, one at a time."""
         if self.shards_weights:
             return jax.tree.map(lambda x: np.asarray(jax.device_put(x, self.replicated)), weights)
@@ -132,7 +132,7 @@ class Layout:
         mine = np.repeat(is_local, self.micro_batch_size // self.mesh.size)
         return np.flatnonzero(np.tile(mine, math.ceil(batch_size / len(mine)))).tolist()
 
-    def place(self, batch: Tree) -> Tree:
+    def put_batch(self, batch: Tree) -> Tree:
         """Sends this host's slots to the devices as [micro-batch, example, ...], padding them."""
         size = self.micro_batch_size // self.mesh.size * len(self.mesh.local_devices)
 
