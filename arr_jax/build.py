@@ -21,10 +21,10 @@ from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
 from arr_jax.models.arr import ARR, ARRConfig, EncoderConfig
-from arr_jax.models.backbone import BackboneConfig
 from arr_jax.models.decoder import DecoderConfig
+from arr_jax.models.encoders.backbone import BackboneConfig
+from arr_jax.models.encoders.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
 from arr_jax.models.next_feature import NextFeature
-from arr_jax.models.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
 from arr_jax.parallel import devices
 from arr_jax.training.loop import Plan
 from arr_jax.training.objectives import Objective, joint_loss

@@ -37,8 +37,8 @@ from arr_jax.data.sources.media import Pixels, file_fingerprint, files
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.files import replacing, write_json
-from arr_jax.models import aim
 from arr_jax.models.arr import ARR
+from arr_jax.models.encoders import aim
 from arr_jax.models.params import Params, get_params, with_params
 from arr_jax.parallel import hosts
 

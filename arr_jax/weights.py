@@ -16,9 +16,12 @@ from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
-from arr_jax.models import aim, aim_weights, hub_weights, int8
+from arr_jax.models import int8
 from arr_jax.models.arr import ARR
-from arr_jax.models.backbone import resample_frames
+from arr_jax.models.encoders import aim
+from arr_jax.models.encoders.backbone import resample_frames
+from arr_jax.models.importers import clip as aim_weights
+from arr_jax.models.importers import hub as hub_weights
 from arr_jax.models.params import Params, get_params
 from arr_jax.parallel.devices import Layout
 from arr_jax.workdir import Provenance, Workdir

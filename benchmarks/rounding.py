@@ -18,8 +18,8 @@ from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.segments import Vocabulary
 from arr_jax.data.sources.video import Video
-from arr_jax.models import aim_weights
-from arr_jax.models.aim import AIM
+from arr_jax.models.encoders.aim import AIM
+from arr_jax.models.importers import clip as aim_weights
 from arr_jax.models.params import Params, get_params, with_params
 
 

@@ -8,11 +8,11 @@ from flax import nnx
 
 import arr_jax
 from arr_jax import UserError, weights
-from arr_jax.models.aim import AIM, CLIP_MEAN, CLIP_STD, is_adaptation
-from arr_jax.models.aim_weights import AIM_NAMING, CLIP_FILE, import_weights
-from arr_jax.models.backbone import BackboneConfig
+from arr_jax.models.encoders.aim import AIM, CLIP_MEAN, CLIP_STD, is_adaptation
+from arr_jax.models.encoders.backbone import BackboneConfig
+from arr_jax.models.importers.clip import AIM_NAMING, CLIP_FILE, import_weights
+from arr_jax.models.importers.naming import from_torch
 from arr_jax.models.params import get_params, with_params
-from arr_jax.models.weight_import import from_torch
 from tests.helpers import abstract_model, call, randomised, relative_error
 
 

@@ -8,7 +8,7 @@ import arr_jax
 from arr_jax import UserError
 from arr_jax.models.arr import DECODERS
 from arr_jax.models.decoder import DecoderConfig
-from arr_jax.models.hub_weights import import_gpt2
+from arr_jax.models.importers.hub import import_gpt2
 from arr_jax.models.params import with_params
 from tests.helpers import abstract_model, call, randomised, randomised_torch, relative_error
 

@@ -11,7 +11,7 @@ import transformers as hf
 import arr_jax
 from arr_jax import UserError, weights
 from arr_jax.config import with_values
-from arr_jax.models.hub_weights import import_encoder
+from arr_jax.models.importers.hub import import_encoder
 from arr_jax.models.params import get_params, with_params
 from tests.helpers import (
     abstract_model,

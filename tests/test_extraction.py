@@ -12,8 +12,8 @@ from arr_jax.data import demo
 from arr_jax.data.sources.features import MANIFEST
 from arr_jax.extraction import Extractor
 from arr_jax.main import main
-from arr_jax.models import aim_weights
-from arr_jax.models.aim import is_adaptation
+from arr_jax.models.encoders.aim import is_adaptation
+from arr_jax.models.importers import clip as aim_weights
 from arr_jax.models.params import get_params, with_params
 from arr_jax.workdir import Workdir
 from tests.helpers import call, tiny_config, write_files

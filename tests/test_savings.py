@@ -11,7 +11,7 @@ import torch
 
 import arr_jax
 from arr_jax.models import int8
-from arr_jax.models.backbone import encode_clips
+from arr_jax.models.encoders.backbone import encode_clips
 from arr_jax.models.params import get_params, with_params
 from benchmarks import rounding, torch_arr
 from tests.helpers import call, logged, randomised, relative_error, tiny_config

@@ -12,19 +12,19 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 
 from arr_jax.example import Example
-from arr_jax.models.aim import AIM
-from arr_jax.models.backbone import BackboneConfig, encode_clips
 from arr_jax.models.decoder import CausalDecoder, DecoderConfig
-from arr_jax.models.layers import ALL, linear, split_key
-from arr_jax.models.recurrent import CELLS, RecurrentDecoder
-from arr_jax.models.timesformer import TimeSformer
-from arr_jax.models.tubelets import VJEPA2, VideoMAE, ViViT
-from arr_jax.models.vectors import (
+from arr_jax.models.encoders.aim import AIM
+from arr_jax.models.encoders.backbone import BackboneConfig, encode_clips
+from arr_jax.models.encoders.timesformer import TimeSformer
+from arr_jax.models.encoders.tubelets import VJEPA2, VideoMAE, ViViT
+from arr_jax.models.encoders.vectors import (
     LabelEmbedding,
     LabelEmbeddingConfig,
     StoredFeatures,
     StoredFeaturesConfig,
 )
+from arr_jax.models.layers import ALL, linear, split_key
+from arr_jax.models.recurrent import CELLS, RecurrentDecoder
 
 EncoderConfig = BackboneConfig | StoredFeaturesConfig | LabelEmbeddingConfig
 Kinds = dict[str, Callable[..., Any]]

@@ -1,10 +1,10 @@
 """Imports OpenAI's CLIP, or a checkpoint of AIM's, into the encoder."""
 
 from arr_jax.errors import UserError
-from arr_jax.models.aim import AIM
+from arr_jax.models.encoders.aim import AIM
+from arr_jax.models.importers.files import read_tensors
+from arr_jax.models.importers.naming import Naming
 from arr_jax.models.params import Params, get_params
-from arr_jax.models.weight_files import read_tensors
-from arr_jax.models.weight_import import Naming
 
 CLIP_FILE = "open_clip_model.safetensors"
 

@@ -11,7 +11,7 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from arr_jax.models.backbone import BackboneConfig, patches, run_blocks
+from arr_jax.models.encoders.backbone import BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
     ALL,
     FIRST,

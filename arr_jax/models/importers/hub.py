@@ -9,12 +9,12 @@ from einops import rearrange
 from flax import nnx
 
 from arr_jax.errors import UserError
-from arr_jax.models import timesformer, tubelets
-from arr_jax.models.backbone import BackboneConfig, resample_frames
 from arr_jax.models.decoder import DecoderConfig
+from arr_jax.models.encoders import timesformer, tubelets
+from arr_jax.models.encoders.backbone import BackboneConfig, resample_frames
+from arr_jax.models.importers.files import read_settings, read_tensors
+from arr_jax.models.importers.naming import Naming, Shape, from_torch
 from arr_jax.models.params import Params, get_params
-from arr_jax.models.weight_files import read_settings, read_tensors
-from arr_jax.models.weight_import import Naming, Shape, from_torch
 
 _FILES = ("model.safetensors", "pytorch_model.bin")
 

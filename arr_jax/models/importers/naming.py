@@ -8,7 +8,7 @@ import numpy as np
 from einops import rearrange
 
 from arr_jax.errors import UserError
-from arr_jax.models.backbone import resample_frames
+from arr_jax.models.encoders.backbone import resample_frames
 from arr_jax.models.params import Params
 
 Shape = tuple[int, ...]

@@ -1,0 +1,1 @@
+"""Encoders, each of which turns a clip into one feature vector. `registry` lists them."""

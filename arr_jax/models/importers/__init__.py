@@ -1,0 +1,1 @@
+"""Imports pretrained weights from PyTorch checkpoints."""
