@@ -3,9 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
-from flax import nnx
 from ml_collections import ConfigDict
 
 from arr_jax import loading
@@ -15,23 +13,24 @@ from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.label_noise import NoisyLabelClips
 from arr_jax.data.packing import PackedWindows
-from arr_jax.data.segments import Segment, Vocabulary, numbered
+from arr_jax.data.segments import Segment
 from arr_jax.data.sources.features import Features
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
-from arr_jax.models.arr import ARR, ARRConfig, EncoderConfig
+from arr_jax.models.arr import ARR, ARRConfig
 from arr_jax.models.decoder import DecoderConfig
 from arr_jax.models.encoders.backbone import BackboneConfig
-from arr_jax.models.encoders.vectors import LabelEmbeddingConfig, StoredFeaturesConfig
+from arr_jax.models.encoders.vectors import EncoderConfig
+from arr_jax.models.heads import CURRENT, NEXT
 from arr_jax.models.next_feature import NextFeature
+from arr_jax.models.params import abstract
 from arr_jax.parallel import devices
 from arr_jax.training.loop import Plan
 from arr_jax.training.objectives import Objective, joint_loss
+from arr_jax.vocabulary import Vocabulary
 
 Stored = Mapping[str, Features] | None
-
-_CPU_TOKENS = 800
 
 
 def sampling(config: ConfigDict) -> Sampling:
@@ -136,59 +135,31 @@ def objective(config: ConfigDict) -> Objective:
 
 def model(config: ConfigDict, vocabulary: Vocabulary, already_encoded: bool = False) -> ARR:
     """The model's structure and shapes, with no weights allocated."""
-    arr = _model_config(config, vocabulary, already_encoded)
-    return nnx.eval_shape(lambda: ARR(arr, rngs=nnx.Rngs(0)))
+    return abstract(ARR, model_config(config), encoder(config, already_encoded), vocabulary)
 
 
 def next_feature_model(config: ConfigDict) -> NextFeature:
-    arr = _model_config(config, Vocabulary(()), already_encoded=True)
-    return nnx.eval_shape(lambda: NextFeature(arr, rngs=nnx.Rngs(0)))
+    return abstract(NextFeature, model_config(config), config.model.encoder.width)
 
 
-def _model_config(config: ConfigDict, vocabulary: Vocabulary, already_encoded: bool) -> ARRConfig:
-    def sizes(part: ConfigDict) -> dict[str, Any]:
-        return {
-            key: value for key, value in part.items() if key not in ("weights", "trains", "int8")
-        }
+def model_config(config: ConfigDict) -> ARRConfig:
+    sizes = {key: value for key, value in config.model.decoder.items() if key != "weights"}
+    recognises = config.loss.recognition and config.data.input != "labels"
+    heads = (CURRENT, NEXT) if recognises else (NEXT,)
+    return ARRConfig(DecoderConfig(**sizes), heads, config.model.dtype, config.model.tied_actions)
 
-    tied = config.model.tied_actions
-    # Unknown has a verb and a noun of its own, which come last.
-    parts = tuple(
-        (*numbered(names).tolist(), len(set(names))) for names in vocabulary.parts if tied
-    )
-    labels = LabelEmbeddingConfig(config.model.decoder.width, vocabulary.unknown + 1, parts)
-    encoder: EncoderConfig
+
+def encoder(config: ConfigDict, already_encoded: bool = False) -> EncoderConfig:
     if config.data.input == "labels":
-        encoder = labels
-    elif config.data.input == "features" or already_encoded:
-        encoder = StoredFeaturesConfig(config.model.encoder.width)
-    else:
-        encoder = BackboneConfig(
-            image_size=config.data.crop_size,
-            num_frames=config.data.frames_per_clip,
-            remat=config.train.remat,
-            clips_at_once=_clips_at_once(config),
-            **sizes(config.model.encoder),
-        )
-    return ARRConfig(
-        encoder,
-        DecoderConfig(**sizes(config.model.decoder)),
-        num_actions=len(vocabulary.actions),
-        recognises=config.loss.recognition and config.data.input != "labels",
-        dtype=dtype(config),
-        tied=labels if tied else None,
+        return EncoderConfig("labels", config.model.decoder.width)
+    if config.data.input == "features" or already_encoded:
+        return EncoderConfig("features", config.model.encoder.width)
+    return BackboneConfig(
+        image_size=config.data.crop_size,
+        num_frames=config.data.frames_per_clip,
+        remat=config.train.remat,
+        **{key: value for key, value in config.model.encoder.items() if key != "weights"},
     )
-
-
-def _clips_at_once(config: ConfigDict) -> int | None:
-    """A CPU is fastest on about as many tokens as its cache holds, and other devices on all."""
-    side = config.data.crop_size // config.model.encoder.patch_size
-    tokens = config.data.frames_per_clip * side**2
-    return max(_CPU_TOKENS // tokens, 1) if devices.on_cpu() else None
-
-
-def dtype(config: ConfigDict) -> str:
-    return devices.native_dtype() if config.model.dtype == "auto" else config.model.dtype
 
 
 def supervision(config: ConfigDict) -> dict[str, int]:

@@ -14,13 +14,13 @@ from arr_jax.config import default_config, flatten, pretrains, reads_pixels, wit
 from arr_jax.config_checks import EVALUATION_KEYS, INCIDENTAL_KEYS, check_config
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.preparation import link_dataset
-from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.evaluation import bootstrap, submission
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
 from arr_jax.files import read_json
 from arr_jax.parallel import devices, hosts
+from arr_jax.vocabulary import Vocabulary
 from arr_jax.workdir import Workdir
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from ml_collections import ConfigDict
 from arr_jax.config import default_config, flatten, pretrains, reads_pixels
 from arr_jax.errors import raise_problems
 from arr_jax.evaluation.metrics import METRICS
-from arr_jax.models.arr import BACKBONES, DECODERS
+from arr_jax.models.arr import DECODERS
+from arr_jax.models.encoders.registry import BACKBONES
 
 _SPLITS = ("train", "val", "holdout")
 _CHOICES = {
@@ -122,7 +123,7 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
         return
     if pretrains(config) and (data.feature_interval or 0) > spacing:
         yield f"to pre-train, data.feature_interval must be at most the clips' {spacing:g} s."
-    if model.encoder.trains == "adapters" and model.encoder.kind != "aim":
+    if model.encoder.trains == "adapters" and not BACKBONES[model.encoder.kind].module.has_adapters:
         yield f"{model.encoder.kind} has no adapters. Set model.encoder.trains to all or none."
     if data.crop_size > data.short_side:
         yield "data.crop_size must be at most data.short_side."

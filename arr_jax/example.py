@@ -19,8 +19,7 @@ class Example(NamedTuple):
     clips: Shaped[np.ndarray, "*b k clip"]  # A clip is uint8 [n h w c], a feature [d] or a label.
     windows: Int[np.ndarray, "*b m t"]
     observed: Bool[np.ndarray, "*b m t"]  # False where a clip ends before its video starts.
-    labels: Int[np.ndarray, "*b m t"]  # a_t
-    next_labels: Int[np.ndarray, "*b m t"]  # a_(t+1), and the target at the last position.
+    labels: dict[str, Shaped[np.ndarray, "*b m t"]]  # Under the name of each head.
     real: Bool[np.ndarray, "*b m"]  # False for windows that are padding.
 
 

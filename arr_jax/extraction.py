@@ -18,13 +18,11 @@ from ml_collections import ConfigDict
 from tqdm.auto import tqdm
 
 from arr_jax import build, loading, weights
-from arr_jax.config import with_values
 from arr_jax.data import timing
 from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.pipeline import in_background
-from arr_jax.data.segments import Vocabulary
 from arr_jax.data.sources.features import (
     FORMAT_VERSION,
     MANIFEST,
@@ -38,9 +36,11 @@ from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.files import replacing, write_json
 from arr_jax.models.arr import ARR
-from arr_jax.models.encoders import aim
-from arr_jax.models.params import Params, get_params, with_params
+from arr_jax.models.encoders.registry import build_encoder
+from arr_jax.models.freezing import compress
+from arr_jax.models.params import Params, abstract, get_params, with_params
 from arr_jax.parallel import hosts
+from arr_jax.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -64,13 +64,13 @@ class Extractor:
 
     @classmethod
     def of(cls, config: ConfigDict, start: weights.Start) -> "Extractor":
-        if aim.is_unadapted(start.params):  # Then neither its adapters nor their seed matter.
-            config = with_values(config, {"model.encoder.adapter_ratio": 0})
-        model = build.model(config, Vocabulary(()))
+        given = {name.removeprefix("encoder."): x for name, x in start.params.items()}
+        bound = with_params(abstract(build_encoder, build.encoder(config), "float32"), given)
+        model = abstract(ARR, build.model_config(config), bound.frozen_config(), Vocabulary(()))
         like = {name: x for name, x in get_params(model).items() if name.startswith("encoder.")}
         params = weights.fit_frames({name: start.params[name] for name in like}, like)
         interval, spacing = build.feature_interval(config), build.sampling(config).clip_seconds
-        settings = [interval, spacing, model.config.dtype, *(config[key] for key in _SETTINGS)]
+        settings = [interval, spacing, model.dtype, *(config[key] for key in _SETTINGS)]
         digest = hashlib.sha256(repr(settings).encode())
         for name, value in sorted(params.items()):
             unsigned_zeros = np.asarray(value) + 0.0  # A seed picks the signs of initial zeros.
@@ -197,7 +197,7 @@ class _Encoder:
 
     def __init__(self, config: ConfigDict, model: ARR, params: Params) -> None:
         self._layout = build.layout(config, local=True)
-        self._params = weights.place_frozen(config, params, self._layout)
+        self._params = self._layout.put_params(compress(model, params))
         self.clips_a_window = max(_FRAMES_A_WINDOW // config.data.frames_per_clip, 1)
         self.clips_at_once = self.clips_a_window * self._layout.micro_batch_size
 

@@ -22,6 +22,7 @@ from arr_jax.evaluation.baselines import action_baselines, action_counts, recogn
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.extraction import Extractor
 from arr_jax.models.arr import ARR
+from arr_jax.models.freezing import compress
 from arr_jax.models.params import Params, get_params
 from arr_jax.parallel import devices
 from arr_jax.training import loop
@@ -43,10 +44,10 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
     model, layout = build.model(config, data.vocabulary), build.layout(config, encodes_once)
     windows = build.training_windows(config, data)
     if run.checkpoints.exist():
-        trained, frozen = weights.split_frozen(config, get_params(model))
+        trained, frozen = weights.split_frozen(model, get_params(model))
         frozen = run.checkpoints.load_frozen(frozen)
     else:
-        trained, frozen = weights.split_frozen(config, _begin(config, run, data, model))
+        trained, frozen = weights.split_frozen(model, _begin(config, run, data, model))
         run.checkpoints.save_frozen(frozen)
     past = run.provenance()
     for part, origin in past.started_from.items():
@@ -56,13 +57,13 @@ def fit(config: ConfigDict, run: Workdir, data: Dataset) -> None:
         features, frozen = _encode_once(config, run, data, past.videos, frozen)
         windows = build.training_windows(config, data, features)
         model = build.model(config, data.vocabulary, already_encoded=True)
-    frozen = weights.place_frozen(config, frozen, layout)
+    frozen = layout.put_params(compress(model, frozen))
 
     logger.info(
         "Training %s weights on %d targets, in %s on %d × %s.",
         f"{sum(x.size for x in trained.values()):,}",
         len(windows),
-        model.config.dtype,
+        model.dtype,
         jax.device_count(),
         jax.devices()[0].device_kind,
     )
@@ -95,7 +96,7 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
             config, run, data, {s.video for s in scored.targets}, frozen
         )
         scored = build.evaluation_windows(config, data, features)
-    params = layout.put_params(trained) | weights.place_frozen(config, frozen, layout)
+    params = layout.put_params(trained) | layout.put_params(compress(model, frozen))
     size = layout.micro_batch_size
     batches = pipeline.evaluation_batches(scored, size, build.threads(config), layout.slots(size))
     with contextlib.closing(batches):
@@ -116,7 +117,7 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
             s in seen_targets or s.video in seen_videos for s in scored.targets
         ),
         "step": run.checkpoints.latest_step,
-        "dtype": model.config.dtype,
+        "dtype": model.dtype,
         "started_from": past.started_from,
     }
     if figures := run.pretraining.figures():
@@ -124,13 +125,13 @@ def score(config: ConfigDict, run: Workdir, data: Dataset) -> tuple[dict[str, An
     if predictions.is_labelled:
         results |= {
             "headline": bootstrap.headline(config.evaluation.headline, [predictions.outcomes()]),
-            **predictions.figures(data.subsets),
+            **predictions.metrics(data.subsets),
             "recognition": recognition,
             "baselines": action_baselines(training, scored, classes),
             "recognition_baseline": recognition and recognition_baseline(training, scored, classes),
         }
         if strength:
-            results |= {"prior_adjustment": strength, "unadjusted": plain.figures(data.subsets)}
+            results |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
     run.write_results(results, plain)
     return results, predictions
 

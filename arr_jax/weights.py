@@ -4,7 +4,6 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from flax import nnx
@@ -14,25 +13,15 @@ from arr_jax import build
 from arr_jax.config import reads_pixels, with_values
 from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
-from arr_jax.models import int8
 from arr_jax.models.arr import ARR
-from arr_jax.models.encoders import aim
-from arr_jax.models.encoders.backbone import resample_frames
-from arr_jax.models.importers import clip as aim_weights
+from arr_jax.models.encoders.registry import BACKBONES
+from arr_jax.models.freezing import frozen_names
 from arr_jax.models.importers import hub as hub_weights
+from arr_jax.models.importers.naming import resample_frames
 from arr_jax.models.params import Params, get_params
-from arr_jax.parallel.devices import Layout
+from arr_jax.vocabulary import Vocabulary
 from arr_jax.workdir import Provenance, Workdir
-
-USUAL_CHECKPOINTS = {
-    "aim": "timm/vit_base_patch16_clip_224.openai",
-    "timesformer": "facebook/timesformer-base-finetuned-k400",
-    "vivit": "google/vivit-b-16x2-kinetics400",
-    "videomae": "MCG-NJU/videomae-base-finetuned-kinetics",
-    "vjepa2": "facebook/vjepa2-vitl-fpc64-256",
-}
 
 _DECODER_KEYS = [
     f"model.decoder.{key}" for key in ("kind", "width", "depth", "heads", "max_positions")
@@ -42,8 +31,6 @@ _BACKBONE_KEYS = [
     *(f"model.encoder.{key}" for key in ("adapter_ratio", "adapter_scale")),
     "data.crop_size",
 ]
-# Not the first block, which in CLIP would give over a quarter of the rounding error.
-_IN_EIGHT_BITS = re.compile(r"^encoder\.blocks\.[1-9]\d*\.(\w*attention|mlp)\.\w+\.kernel")
 _MEASURED = ("feature_mean", "feature_spread")  # Of the features, before pre-training begins.
 
 
@@ -60,7 +47,9 @@ class Start:
 
 def starting_weights(config: ConfigDict, model: ARR, data: Dataset) -> Start:
     """Random weights, overlaid with those of `init_from`, or else with each part's `weights`."""
-    fresh = get_params(ARR(model.config, rngs=nnx.Rngs(config.seed)))
+    fresh = get_params(
+        ARR(model.config, build.encoder(config), data.vocabulary, rngs=nnx.Rngs(config.seed))
+    )
     if config.init_from:
         start = _from_run(config, fresh, data.vocabulary)
     else:
@@ -120,38 +109,15 @@ def fit_frames(params: Params, like: Params) -> Params:
     return params | {name: resample_frames(params[name], like[name].shape[0])}
 
 
-def split_frozen(config: ConfigDict, params: Params) -> tuple[Params, Params]:
+def split_frozen(model: nnx.Module, params: Params) -> tuple[Params, Params]:
     """The weights that train, and those that are frozen."""
-
-    def trains(name: str) -> bool:
-        part, _, within = name.partition(".")
-        scope = config.model.encoder.trains if part == "encoder" and reads_pixels(config) else "all"
-        is_open = scope == "all" or (scope == "adapters" and aim.is_adaptation(within))
-        return is_open and name not in _MEASURED
-
-    trained = {name: value for name, value in params.items() if trains(name)}
-    return trained, {name: value for name, value in params.items() if name not in trained}
-
-
-def place_frozen(config: ConfigDict, frozen: Params, layout: Layout) -> Params:
-    """Puts weights that will not change on the devices, their matrices rounded once and for all."""
-    dtype = build.dtype(config)
-
-    def rounded(name: str, value: Any) -> Any:
-        if not name.endswith("kernel") or "_head." in name:
-            return value
-        if config.model.encoder.int8 and _IN_EIGHT_BITS.search(name):
-            return int8.Quantized.of(value)
-        return value.astype(dtype)
-
-    return layout.put_params({name: rounded(name, value) for name, value in frozen.items()})
+    names = frozen_names(model)
+    return {k: v for k, v in params.items() if k not in names}, {k: params[k] for k in names}
 
 
 def stored_weights(run: Workdir) -> tuple[Params, Params]:
     """The trained weights of a run's last checkpoint, and its frozen weights."""
-    config = run.config()
-    trained, frozen = split_frozen(config, get_params(build.model(config, run.vocabulary())))
-    return run.checkpoints.load_trained(trained), run.checkpoints.load_frozen(frozen)
+    return run.checkpoints.load_trained(), run.checkpoints.load_frozen()
 
 
 def _with_encoder(start: Start, config: ConfigDict, model: ARR) -> Start:
@@ -160,12 +126,8 @@ def _with_encoder(start: Start, config: ConfigDict, model: ARR) -> Start:
         return start
     if _is_run(source):
         return _with_trained_encoder(start, config, Workdir(source))
-    source = USUAL_CHECKPOINTS[kind] if source == "usual" else source
-    if kind == "aim":
-        return start.with_part(
-            "encoder", source, *aim_weights.import_weights(model.encoder, source)
-        )
-    imported = hub_weights.import_encoder(model.encoder, model.encoder.config, source)
+    source = BACKBONES[kind].checkpoint if source == "usual" else source
+    imported = BACKBONES[kind].import_weights(model.encoder, source)
     return start.with_part("encoder", source, *imported)
 
 

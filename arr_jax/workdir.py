@@ -12,13 +12,13 @@ from ml_collections import ConfigDict
 
 from arr_jax.config import default_config, flatten, with_values
 from arr_jax.data.footage import Footage
-from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.files import read_json, write_json
 from arr_jax.parallel import hosts
 from arr_jax.storage import Folder
 from arr_jax.training.checkpoints import Checkpoints
+from arr_jax.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 

@@ -3,8 +3,8 @@
 python -m benchmarks.memory
 """
 
+import dataclasses
 from typing import Any
-from unittest import mock
 
 import jax
 import numpy as np
@@ -13,30 +13,34 @@ from ml_collections import ConfigDict
 import arr_jax
 from arr_jax import build, weights
 from arr_jax.config import with_values
-from arr_jax.data.segments import Vocabulary
 from arr_jax.example import Example
-from arr_jax.models.params import get_params
+from arr_jax.models.arr import ARR
+from arr_jax.models.freezing import compress
+from arr_jax.models.params import abstract, get_params
 from arr_jax.training.step import TrainState, make_step
+from arr_jax.vocabulary import Vocabulary
 
 EK100_ACTIONS = 3806
 
 
 def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ...]]:
     """An accelerator's training step and its arguments. The weights are only shapes."""
-    with mock.patch.object(build, "_clips_at_once", return_value=None):
-        model = build.model(config, Vocabulary(tuple(map(str, range(EK100_ACTIONS)))))
+    encoder = dataclasses.replace(build.encoder(config), cpu_tokens=None)
+    vocabulary = Vocabulary(tuple(map(str, range(EK100_ACTIONS))))
+    model = abstract(ARR, build.model_config(config), encoder, vocabulary)
     layout = build.layout(config)
     optimizer = build.plan(config, "train", lambda epoch: 1000).optimizer
-    trained, frozen = weights.split_frozen(config, get_params(model))
+    trained, frozen = weights.split_frozen(model, get_params(model))
     state = jax.eval_shape(lambda params: TrainState.create(params, optimizer), trained)
-    frozen = jax.eval_shape(lambda params: weights.place_frozen(config, params, layout), frozen)
+    frozen = jax.eval_shape(lambda params: compress(model, params), frozen)
 
     b, t, size = config.train.batch_size, config.data.num_clips, config.data.crop_size
     shared = config.train.shared_clips
     k, m = (shared, shared // 2) if shared else (t, 1)
     clips = np.zeros((b, k, config.data.frames_per_clip, size, size, 3), np.uint8)
     numbers, flags = np.zeros((b, m, t), np.int32), np.zeros((b, m, t), bool)
-    batch = layout.put_batch(Example(clips, numbers, flags, numbers, numbers, flags[..., 0]))
+    labels = {head.name: numbers for head in model.config.heads}
+    batch = layout.put_batch(Example(clips, numbers, flags, labels, flags[..., 0]))
     step = make_step(model, build.objective(config), optimizer, layout)
     return step, (state, frozen, batch, np.uint32(0))
 

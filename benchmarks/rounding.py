@@ -5,6 +5,7 @@ python -m benchmarks.rounding VIDEO...
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,15 +13,14 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import arr_jax
-from arr_jax import build, weights
+from arr_jax import build
 from arr_jax.config import with_values
 from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
-from arr_jax.data.segments import Vocabulary
 from arr_jax.data.sources.video import Video
-from arr_jax.models.encoders.aim import AIM
-from arr_jax.models.importers import clip as aim_weights
-from arr_jax.models.params import Params, get_params, with_params
+from arr_jax.models.encoders.registry import BACKBONES, build_encoder
+from arr_jax.models.freezing import compress, frozen_names
+from arr_jax.models.params import Params, abstract, get_params, with_params
 
 
 def cosine(a: np.ndarray, b: np.ndarray) -> float:
@@ -39,38 +39,29 @@ def cosines(videos: list[Path], clips: int) -> tuple[list[float], list[float]]:
     pixels = np.concatenate(
         [reader.pixels(i, rng.uniform(1, v.duration, clips))[0] for i, v in reader.videos.items()]
     )
-    encoder = AIM(
-        build.model(exact, Vocabulary(())).config.encoder, dtype="float32", rngs=nnx.Rngs(0)
-    )
-    params = (
-        get_params(encoder)
-        | aim_weights.import_weights(encoder, weights.USUAL_CHECKPOINTS["aim"])[1]
-    )
+    encoder = build_encoder(build.encoder(exact), "float32", rngs=nnx.Rngs(0))
+    clip = BACKBONES["aim"]
+    params = get_params(encoder) | clip.import_weights(encoder, clip.checkpoint)[1]
     # At their start of zero, the adapters would pass no gradient on.
     params |= {
         k: rng.normal(0, 0.002, v.shape).astype("f")
         for k, v in params.items()
         if "_adapter.out." in k
     }
-    trained, frozen = weights.split_frozen(exact, {f"encoder.{k}": v for k, v in params.items()})
+    frozen = {name: params.pop(name) for name in frozen_names(encoder)}
     direction = rng.standard_normal((1, exact.model.encoder.width), np.float32)
 
     outputs = []
     for config in (exact, rounded):
-        model = build.model(config, Vocabulary(()))
+        model = abstract(build_encoder, build.encoder(config), config.model.dtype)
 
         @jax.jit
-        def run(
-            trained: Params, frozen: Params, clip: np.ndarray, model: nnx.Module = model
-        ) -> tuple:
-            def encode(params: Params) -> jax.Array:
-                return with_params(model, get_params(model) | params | frozen).encode(clip[None])
-
-            feature, pull = jax.vjp(encode, trained)
+        def run(trained: Params, frozen: Params, clip: np.ndarray, model: Any = model) -> tuple:
+            feature, pull = jax.vjp(lambda p: with_params(model, p | frozen).encode(clip), trained)
             return feature[0], ravel_pytree(pull(direction))[0]
 
-        placed = weights.place_frozen(config, frozen, build.layout(config))
-        outputs.append([run(trained, placed, clip) for clip in pixels])
+        compressed = jax.device_put(compress(model, frozen))
+        outputs.append([run(params, compressed, clip[None]) for clip in pixels])
     features, gradients = (
         [cosine(a[i], b[i]) for a, b in zip(*outputs, strict=True)] for i in (0, 1)
     )

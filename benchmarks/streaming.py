@@ -21,7 +21,7 @@ def main() -> None:
     each = np.median(np.diff([time.perf_counter() for t in times if stream.push(frame, t)]))
 
     window = model.compiled(
-        lambda arr, x: arr.decode(arr.encode(x)[None], np.ones((1, len(x)), bool)).probabilities()
+        lambda arr, x: arr.predict(arr.encode(x)[None], np.ones((1, len(x)), bool))
     )
     clips = np.zeros((sampling.num_clips, sampling.frames_per_clip, size, size, 3), np.uint8)
     again = np.median(

@@ -14,10 +14,10 @@ from PIL import Image
 import arr_jax
 from arr_jax import build
 from arr_jax.config import with_values
-from arr_jax.data.segments import Vocabulary
 from arr_jax.example import Example
 from arr_jax.models.params import get_params, with_params
 from arr_jax.training.logs import TrainingLog
+from arr_jax.vocabulary import Vocabulary
 
 TINY = {
     "data.demo_videos": 3,  # 40 training targets and 20 held out.
@@ -78,8 +78,7 @@ def random_example(config, rng, actions=5):
         clips=rng.integers(256, size=(t, n, size, size, 3), dtype=np.uint8),
         windows=np.arange(t)[None],
         observed=np.ones((1, t), bool),
-        labels=rng.integers(actions + 1, size=(1, t)),
-        next_labels=rng.integers(actions, size=(1, t)),
+        labels={name: rng.integers(actions, size=(1, t)) for name in ("current", "next")},
         real=np.ones(1, bool),
     )
 

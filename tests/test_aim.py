@@ -7,18 +7,22 @@ import torch
 from flax import nnx
 
 import arr_jax
-from arr_jax import UserError, weights
-from arr_jax.models.encoders.aim import AIM, CLIP_MEAN, CLIP_STD, is_adaptation
+from arr_jax import UserError
+from arr_jax.models.encoders.aim import AIM, CLIP_MEAN, CLIP_STD
 from arr_jax.models.encoders.backbone import BackboneConfig
+from arr_jax.models.encoders.registry import BACKBONES
+from arr_jax.models.freezing import frozen_names
 from arr_jax.models.importers.clip import AIM_NAMING, CLIP_FILE, import_weights
 from arr_jax.models.importers.naming import from_torch
 from arr_jax.models.params import get_params, with_params
 from tests.helpers import abstract_model, call, randomised, relative_error
 
 
-def tiny_aim(num_frames=4, drop_path=0.0, remat=False, adapter_ratio=0.25):
+def tiny_aim(num_frames=4, drop_path=0.0, remat=False, adapter_ratio=0.25, cpu_tokens=None):
     sizes = 64, 2, 4, 16, 48, num_frames, adapter_ratio, 0.5
-    config = BackboneConfig("aim", *sizes, drop_path, remat, clips_at_once=None)
+    config = BackboneConfig(
+        "aim", *sizes, drop_path, remat, cpu_tokens=cpu_tokens, trains="adapters"
+    )
     return nnx.eval_shape(lambda: AIM(config, dtype=jnp.float32, rngs=nnx.Rngs(0)))
 
 
@@ -38,7 +42,7 @@ def test_features_and_gradients_match_the_reference(shared, remat):
         features, pull = jax.vjp(lambda p: with_params(encoder, params | p)(pixels), trained)
         return features, *pull(reference["cotangent"])
 
-    features, grads = run({name: x for name, x in params.items() if is_adaptation(name)})
+    features, grads = run({name: params[name] for name in params.keys() - frozen_names(encoder)})
 
     assert kind == "AIM"
     assert relative_error(features, reference["features"]) < 1e-4
@@ -53,8 +57,8 @@ def test_features_and_gradients_match_the_reference(shared, remat):
 def test_full_size_encoder_matches_the_reference_on_clip_weights(shared, dtype, tolerance):
     config = arr_jax.default_config()
     config.model.dtype = dtype
-    encoder = AIM(abstract_model(config).config.encoder, dtype=dtype, rngs=nnx.Rngs(0))
-    kind, imported = import_weights(encoder, weights.USUAL_CHECKPOINTS["aim"])
+    encoder = AIM(abstract_model(config).encoder.config, dtype=dtype, rngs=nnx.Rngs(0))
+    kind, imported = import_weights(encoder, BACKBONES["aim"].checkpoint)
     reference = np.load(shared / "reference/aim_clip_b16.npz")
 
     feature = call(with_params(encoder, get_params(encoder) | imported), reference["clip"][None])
@@ -64,10 +68,12 @@ def test_full_size_encoder_matches_the_reference_on_clip_weights(shared, dtype, 
 
 
 def test_full_size_encoder_trains_10_656_000_weights():
-    config = arr_jax.default_config()
-    trained, frozen = weights.split_frozen(config, get_params(abstract_model(config)))
-    assert sum(x.size for name, x in trained.items() if name.startswith("encoder.")) == 10_656_000
-    assert [name for name in frozen if not name.startswith("encoder.")] == ["feature_mean"]
+    model = abstract_model(arr_jax.default_config())
+    frozen = frozen_names(model.encoder)
+    assert (
+        sum(x.size for k, x in get_params(model.encoder).items() if k not in frozen) == 10_656_000
+    )
+    assert frozen_names(model) == {"feature_mean", *(f"encoder.{name}" for name in frozen)}
 
 
 def test_clips_do_not_mix_but_frames_do():
@@ -139,10 +145,7 @@ def test_clip_loads_from_a_folder(tmp_path, dtype):
     kind, params = import_weights(tiny_aim(), str(tmp_path))
 
     assert kind == "CLIP"
-    assert {name for name in params if is_adaptation(name)} == {
-        "final_norm.scale",
-        "final_norm.bias",
-    }
+    assert params.keys() - frozen_names(tiny_aim()) == {"final_norm.scale", "final_norm.bias"}
     assert params["class_embedding"].dtype == np.float32
     np.testing.assert_array_equal(params["class_embedding"], visual["visual.class_embedding"])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from arr_jax.evaluation.bootstrap import Outcomes, headline
-from arr_jax.evaluation.metrics import figures
+from arr_jax.evaluation.metrics import from_ranks
 
 
 def outcomes(hits, videos, labels=None):
@@ -28,7 +28,7 @@ def test_a_class_means_interval_is_centred_on_it_however_rare_the_classes():
 
     result = headline("mean_top5", [fold])
 
-    assert result["value"] == pytest.approx(figures(fold.ranks, labels)["mean_top5"])
+    assert result["value"] == pytest.approx(from_ranks(fold.ranks, labels)["mean_top5"])
     assert np.mean(result["interval"]) == pytest.approx(result["value"], abs=0.4)
 
 

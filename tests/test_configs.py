@@ -22,13 +22,13 @@ def test_opens_with_its_command_and_builds(name):
     check_config(config)
     example = random_example(config, np.random.default_rng(0))
     if config.data.input == "labels":
-        example = example._replace(clips=example.labels[0])
+        example = example._replace(clips=example.labels["current"][0])
     elif config.data.input == "features":
         example = example._replace(clips=np.zeros((len(example.clips), config.model.encoder.width)))
 
     logits = jax.eval_shape(lambda model: model(example), abstract_model(config, actions=3806))
 
-    assert logits.next.shape == (1, config.data.num_clips, 3807)
+    assert logits["next"].shape == (1, config.data.num_clips, 3807)
     assert re.search(rf"arr (subactions )?--config={name}\s", (FOLDER / f"{name}.py").read_text())
 
 

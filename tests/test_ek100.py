@@ -56,7 +56,7 @@ def test_our_figures_are_the_official_scorers(shared):
     scores = np.exp(logits, dtype=np.float32)
     scores /= scores.sum(axis=1, keepdims=True)
 
-    ours = Predictions(data.vocabulary, targets, scores).figures(data.subsets)
+    ours = Predictions(data.vocabulary, targets, scores).metrics(data.subsets)
 
     official = json.loads((shared / "reference/ek100_scores.json").read_text())
     for subset, expected in official.items():

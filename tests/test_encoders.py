@@ -9,9 +9,9 @@ import torch
 import transformers as hf
 
 import arr_jax
-from arr_jax import UserError, weights
+from arr_jax import UserError
 from arr_jax.config import with_values
-from arr_jax.models.importers.hub import import_encoder
+from arr_jax.models.encoders.registry import BACKBONES
 from arr_jax.models.params import get_params, with_params
 from tests.helpers import (
     abstract_model,
@@ -46,9 +46,13 @@ def changes(kind, frames=4):
     }
 
 
+def import_encoder(encoder, source):
+    return BACKBONES[encoder.config.kind].import_weights(encoder, source)
+
+
 def imported(kind, folder, frames=4, **more):
     encoder = abstract_model(tiny_config(changes=changes(kind, frames) | more)).encoder
-    _, params = import_encoder(encoder, encoder.config, str(folder))
+    _, params = import_encoder(encoder, str(folder))
     return encoder, params
 
 
@@ -83,12 +87,12 @@ def test_vjepa2_matches_transformers(tmp_path):
 
 
 def test_vjepa2_matches_transformers_on_its_real_weights(shared):
-    name, video = weights.USUAL_CHECKPOINTS["vjepa2"], shared / "data/gtea/videos/S2_Tea_C1.mp4"
+    name, video = BACKBONES["vjepa2"].checkpoint, shared / "data/gtea/videos/S2_Tea_C1.mp4"
     clips = arr_jax.read_frames(video, [20, 20.25, 20.5, 20.75])[None, :, 100:356, 200:456]
     config = with_values(arr_jax.load_config("ek100_plus_vjepa2"), {"model.dtype": "float32"})
     encoder = abstract_model(config).encoder
 
-    ours = call(with_params(encoder, import_encoder(encoder, encoder.config, name)[1]), clips)
+    ours = call(with_params(encoder, import_encoder(encoder, name)[1]), clips)
 
     assert relative_error(ours, vjepa2_features(hf.VJEPA2Model.from_pretrained(name), clips)) < 1e-4
 
@@ -144,7 +148,7 @@ def test_an_import_names_any_tensor_that_is_missing_misshapen_or_spare(kind, tmp
     def error(changed):
         safetensors.numpy.save_file(changed, tmp_path / "model.safetensors")
         with pytest.raises(UserError) as raised:
-            import_encoder(encoder, encoder.config, str(tmp_path))
+            import_encoder(encoder, str(tmp_path))
         return str(raised.value)
 
     assert "extra has no place" in error(tensors | {"extra": np.zeros(1)})

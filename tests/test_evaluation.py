@@ -4,12 +4,13 @@ import pytest
 
 from arr_jax import build, loading
 from arr_jax.data import pipeline
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Segment
 from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
 from arr_jax.evaluation.evaluator import make_scorer, score_example
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.example import NO_LABEL
 from arr_jax.models.params import get_params
+from arr_jax.vocabulary import Vocabulary
 from tests.helpers import (
     abstract_model,
     call,
@@ -24,7 +25,7 @@ from tests.helpers import (
 def figures(scores, labels, names=()):
     vocabulary = Vocabulary(tuple(map(str, range(len(scores[0])))), verbs=names)
     targets = [Segment("v", 0, 1, label, "") for label in labels]
-    results = Predictions(vocabulary, targets, np.array(scores, float)).figures({})
+    results = Predictions(vocabulary, targets, np.array(scores, float)).metrics({})
     return results["verb" if names else "action"]
 
 
@@ -73,13 +74,13 @@ def test_crops_are_averaged_and_unknown_is_never_anticipated():
     example = random_example(tiny_config(), np.random.default_rng(0))._replace(
         windows=np.array([[0, 1], [2, 3]]), observed=np.ones((2, 2), bool)
     )
-    known = np.exp(call(model, example).next[:, -1, :5])
+    known = np.exp(call(model, example)["next"][:, -1, :5])
 
     scores = jax.jit(score_example)(model, example).probabilities
 
-    assert scores.current.shape == (2, 6)
+    assert scores["current"].shape == (2, 6)
     expected = np.mean(known / known.sum(axis=1, keepdims=True), axis=0)
-    np.testing.assert_allclose(scores.next, expected, rtol=1e-5)
+    np.testing.assert_allclose(scores["next"][-1], expected, rtol=1e-5)
 
 
 def test_recognition_is_scored_on_true_labels_however_training_fills_gaps(cache):
@@ -87,7 +88,8 @@ def test_recognition_is_scored_on_true_labels_however_training_fills_gaps(cache)
     data = loading.dataset(config)
 
     def labels(windows):
-        return [windows.example(i, np.random.default_rng(0)).labels for i in range(len(windows))]
+        rng = np.random.default_rng(0)
+        return [windows.example(i, rng).labels["current"] for i in range(len(windows))]
 
     assert data.vocabulary.unknown in np.unique(labels(build.evaluation_windows(config, data)))
     assert data.vocabulary.unknown not in np.unique(labels(build.training_windows(config, data)))
@@ -121,7 +123,7 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
             config, loading.prepared(config, loading.dataset(config))
         )
         (batch,) = pipeline.evaluation_batches(windows, 6, 1)
-        return np.concatenate([part[0].ravel() for part in scorer(batch).probabilities])
+        return np.concatenate([part[0].ravel() for part in scorer(batch).probabilities.values()])
 
     last_allowed, original = start_frame - 15, scores(len(frames))
 

@@ -12,8 +12,8 @@ from arr_jax.data import demo
 from arr_jax.data.sources.features import MANIFEST
 from arr_jax.extraction import Extractor
 from arr_jax.main import main
-from arr_jax.models.encoders.aim import is_adaptation
-from arr_jax.models.importers import clip as aim_weights
+from arr_jax.models.encoders.registry import BACKBONES
+from arr_jax.models.freezing import frozen_names
 from arr_jax.models.params import get_params, with_params
 from arr_jax.workdir import Workdir
 from tests.helpers import call, tiny_config, write_files
@@ -93,9 +93,10 @@ def test_seeds_share_a_pretrained_encoders_features(config, monkeypatch):
     clip = {
         k: np.ones(v.shape, "f")
         for k, v in get_params(model.encoder).items()
-        if not is_adaptation(k)
+        if k in frozen_names(model.encoder)
     }
-    monkeypatch.setattr(aim_weights, "import_weights", lambda *_: ("CLIP", clip))
+    entry = BACKBONES["aim"]._replace(import_weights=lambda *_: ("CLIP", clip))
+    monkeypatch.setitem(BACKBONES, "aim", entry)
     config.model.encoder.weights = "clip"
 
     def key(seed):

@@ -7,10 +7,11 @@ from arr_jax.data import pipeline
 from arr_jax.data.clips import Clips
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.packing import PackedWindows
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Segment
 from arr_jax.data.timing import Sampling, Timeline
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
+from arr_jax.vocabulary import Vocabulary
 
 TARGETS = 90
 
@@ -47,7 +48,7 @@ def test_a_packed_window_is_the_targets_own_moved_by_at_most_half_a_step(seed):
         assert len(np.unique(example.clips[used], axis=0)) == len(used)
         assert not example.observed[~example.real].any()
         for m in np.flatnonzero(example.real):
-            target, observed = targets[example.next_labels[m, -1]], example.observed[m]
+            target, observed = targets[example.labels["next"][m, -1]], example.observed[m]
             videos, ends = example.clips[example.windows[m, observed]].T
             exact = sampling.clip_ends(target.start)
             timeline = Timeline([s for s in windows.targets if s.video == target.video], TARGETS)
@@ -57,9 +58,13 @@ def test_a_packed_window_is_the_targets_own_moved_by_at_most_half_a_step(seed):
             assert np.all(np.abs(ends - exact[observed]) <= sampling.anticipation_time / 2 + 1e-6)
             assert np.all(exact[~observed] < sampling.clip_seconds / 2)
             np.testing.assert_allclose(np.diff(ends), sampling.clip_seconds)
-            np.testing.assert_array_equal(example.labels[m, observed], timeline.labels(ends))
-            np.testing.assert_array_equal(example.next_labels[m, :-1], example.labels[m, 1:])
-            assert set(example.labels[m, ~observed]) <= {NO_LABEL}
+            np.testing.assert_array_equal(
+                example.labels["current"][m, observed], timeline.labels(ends)
+            )
+            np.testing.assert_array_equal(
+                example.labels["next"][m, :-1], example.labels["current"][m, 1:]
+            )
+            assert set(example.labels["current"][m, ~observed]) <= {NO_LABEL}
     assert sorted(seen) == list(range(TARGETS))
 
 

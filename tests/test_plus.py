@@ -8,10 +8,11 @@ import arr_jax
 from arr_jax import build, weights
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.label_noise import NoisyLabelClips
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Segment
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.example import NO_LABEL
 from arr_jax.models.layers import LAST
+from arr_jax.vocabulary import Vocabulary
 from arr_jax.workdir import Workdir
 from tests.helpers import abstract_model, random_example, randomised, results, tiny_config
 
@@ -39,7 +40,7 @@ def test_one_vector_embeds_and_scores_an_action_and_is_the_sum_of_its_parts():
     vectors = 0.08 * table + verbs[[0, 0, 1, 2, 3]] + nouns[[0, 1, 1, 2, 3]]
     window = vectors[None, :4], np.ones((1, 4), bool)
 
-    logits = model.decode(*window).next
+    logits = model.decode(*window)["next"]
 
     np.testing.assert_allclose(model.encode(np.arange(5)), vectors, atol=1e-6)
     expected = model.reason(*window, None) @ vectors.T + model.next_action_head.bias[...]
@@ -54,7 +55,9 @@ def test_the_last_position_alone_is_that_of_all(kind):
         random_example(config, np.random.default_rng(0)),
     )
     example.observed[0, 0] = False
-    last, every = jax.jit(lambda: (model(example, positions=LAST).next, model(example).next))()
+    last, every = jax.jit(
+        lambda: (model(example, positions=LAST)["next"], model(example)["next"])
+    )()
     np.testing.assert_allclose(last, every[:, -1:], atol=1e-5)
 
 
@@ -84,7 +87,7 @@ def test_it_trains_on_a_finished_runs_encoder_and_adjusts_only_the_ranking(plus,
 
     assert all(np.array_equal(x, theirs[k]) for k, x in ours.items() if k.startswith("encoder."))
     assert str(trained) in scores["started_from"]["encoder"]
-    assert scores["unadjusted"] == saved.figures({}) != {k: scores[k] for k in scores["unadjusted"]}
+    assert scores["unadjusted"] == saved.metrics({}) != {k: scores[k] for k in scores["unadjusted"]}
 
 
 def test_init_from_matches_verbs_and_nouns_by_name(plus, cache):

@@ -58,7 +58,7 @@ def test_metrics_are_their_definitions_in_any_order_of_rows(seed):
     scores, labels = rng.integers(4, size=(60, 9)), rng.integers(7, size=60)  # Many are tied.
     order = rng.permutation(60)
 
-    figures = metrics.figures(metrics.ranks(scores[order], labels[order]), labels[order])
+    figures = metrics.from_ranks(metrics.ranks(scores[order], labels[order]), labels[order])
 
     for k in (1, 5):
         hits = (np.argsort(-scores, kind="stable")[:, :k] == labels[:, None]).any(axis=1)

@@ -11,9 +11,9 @@ import pytest
 import arr_jax
 from arr_jax import UserError
 from arr_jax.config import with_values
-from arr_jax.data.segments import Vocabulary
 from arr_jax.main import main
 from arr_jax.reporting import paper
+from arr_jax.vocabulary import Vocabulary
 from arr_jax.workdir import Workdir
 from tests.helpers import randomised, results, tiny_config
 from tests.test_aim import random_clips, tiny_aim
@@ -97,7 +97,7 @@ def test_only_a_run_on_a_benchmarks_video_stands_beside_the_papers_figure():
 def test_the_attention_drawn_is_what_weighs_the_values():
     attention = randomised(tiny_aim()).blocks[0].attention
     attention.heads, x = 1, np.random.default_rng(0).standard_normal((2, 10, 64), np.float32)
-    weighed = np.einsum("bs,bsd->bd", attention.of_first_token(x), attention.qkv(x)[..., 128:])
+    weighed = np.einsum("bs,bsd->bd", attention.first_token_weights(x), attention.qkv(x)[..., 128:])
     np.testing.assert_allclose(weighed, attention.mix(x)[:, 0], atol=1e-4)
     heat = jax.jit(randomised(tiny_aim()).last_attention)(random_clips(1))
     assert heat.shape == (1, 4, 3, 3) and (heat.sum(axis=(2, 3)) < 1).all()

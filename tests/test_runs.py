@@ -11,8 +11,8 @@ import arr_jax
 from arr_jax import UserError, build, weights
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.segments import Vocabulary
 from arr_jax.main import main
+from arr_jax.vocabulary import Vocabulary
 from arr_jax.workdir import FORMAT_VERSION, Workdir
 from tests.helpers import (
     assert_same_log,

@@ -1,7 +1,5 @@
 """The ways of doing less arithmetic, against the plain computation."""
 
-import dataclasses
-
 import jax
 import jax.flatten_util
 import numpy as np
@@ -11,7 +9,6 @@ import torch
 
 import arr_jax
 from arr_jax.models import int8
-from arr_jax.models.encoders.backbone import encode_clips
 from arr_jax.models.params import get_params, with_params
 from benchmarks import rounding, torch_arr
 from tests.helpers import call, logged, randomised, relative_error, tiny_config
@@ -52,15 +49,13 @@ def test_eight_bits_keep_clips_features_and_gradients_on_real_frames(shared):
 
 @pytest.mark.parametrize("remat", [False, True])
 def test_clips_one_at_a_time_give_the_gradients_of_all_at_once(remat):
-    encoder = randomised(tiny_aim(drop_path=0.5))
-
-    def gradients(**changes):
-        config = dataclasses.replace(encoder.config, **changes)
-        inputs = random_clips(3), config, jax.random.key(0)
-        loss = jax.grad(lambda p: encode_clips(with_params(encoder, p), *inputs)[:, 0].sum())
+    def gradients(**options):
+        encoder = randomised(tiny_aim(drop_path=0.5, **options))
+        inputs = random_clips(3), jax.random.key(0)
+        loss = jax.grad(lambda p: with_params(encoder, p).encode(*inputs)[:, 0].sum())
         return jax.flatten_util.ravel_pytree(jax.jit(loss)(get_params(encoder)))[0]
 
-    assert relative_error(gradients(clips_at_once=2, remat=remat), gradients()) < 1e-4
+    assert relative_error(gradients(cpu_tokens=2 * 4 * 9, remat=remat), gradients()) < 1e-4
 
 
 def test_an_encoder_without_adapters_is_one_whose_adapters_give_zero():

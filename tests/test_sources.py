@@ -113,7 +113,7 @@ def test_features_of_frames_are_averaged_over_a_clips_times(tmp_path, features, 
     shifted = window(features({"data.feature_lookahead": 20}))
     assert shifted.clips[:, 0].tolist() == [0, 5, 32.5, 62.5]
     assert shifted.observed.tolist() == [[False, True, True, True]]
-    assert shifted.labels[0, 0] == NO_LABEL
+    assert shifted.labels["current"][0, 0] == NO_LABEL
 
 
 def test_a_frame_wise_datasets_features_are_taken_to_see_ahead(tmp_path, features):

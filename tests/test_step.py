@@ -8,7 +8,7 @@ import torch
 
 import arr_jax
 from arr_jax import build, weights
-from arr_jax.example import NO_LABEL, Example, Steps
+from arr_jax.example import NO_LABEL, Steps
 from arr_jax.models.params import get_params
 from arr_jax.parallel.devices import Layout
 from arr_jax.training.objectives import joint_loss, next_feature_loss
@@ -27,12 +27,15 @@ def test_joint_loss_is_equations_1_to_3(model):
     example = random_example(tiny_config(), np.random.default_rng(0))._replace(
         windows=np.array([[0, 1, 2, 3], [3, 0, 1, 2]]),
         observed=np.array([[False, True, True, True], [True] * 4]),
-        labels=np.array([[NO_LABEL, 5, NO_LABEL, 2], [1] * 4]),
-        next_labels=np.array([[5, NO_LABEL, 2, 4], [1] * 4]),
+        labels={
+            "current": np.array([[NO_LABEL, 5, NO_LABEL, 2], [1] * 4]),
+            "next": np.array([[5, NO_LABEL, 2, 4], [1] * 4]),
+        },
         real=np.array([True, False]),
     )
     key = jax.random.key(0)
-    r, y = (np.asarray(jax.nn.log_softmax(logits)[0]) for logits in call(model, example, key))
+    logits = call(model, example, key)
+    r, y = (np.asarray(jax.nn.log_softmax(logits[name])[0]) for name in ("current", "next"))
 
     sums, windows = jax.device_get(jax.jit(joint_loss)(model, example, key))
 
@@ -47,12 +50,12 @@ def test_either_loss_can_be_cut_back():
     config = tiny_config(changes={"loss.recognition": False, "loss.positions": "last"})
     config.model.decoder.dropout = 0.0
     model, key = randomised(abstract_model(config)), jax.random.key(0)
-    y = np.asarray(jax.nn.log_softmax(call(model, example, key).next))
+    y = np.asarray(jax.nn.log_softmax(call(model, example, key)["next"]))
 
     sums, _ = jax.jit(build.objective(config))(model, example, key)
 
     assert sums.keys() == {"loss", "prediction_loss"}
-    assert sums["loss"] == pytest.approx(-y[0, -1, example.next_labels[0, -1]], rel=1e-5)
+    assert sums["loss"] == pytest.approx(-y[0, -1, example.labels["next"][0, -1]], rel=1e-5)
 
 
 def test_next_feature_loss_is_line_4_of_algorithm_1():
@@ -96,8 +99,8 @@ def test_adam_adds_weight_decay_to_the_gradient_as_pytorch_does():
 def test_padding_and_micro_batches_do_not_change_the_update(model):
     rng = np.random.default_rng(0)
     examples = [random_example(tiny_config(), rng) for _ in range(3)]
-    batch = Example(*map(np.stack, zip(*examples, strict=True)))
-    trained, frozen = weights.split_frozen(tiny_config(), jax.device_get(get_params(model)))
+    batch = jax.tree.map(lambda *leaves: np.stack(leaves), *examples)
+    trained, frozen = weights.split_frozen(model, jax.device_get(get_params(model)))
     optimizer = optax.sgd(1.0)
 
     def update(most_per_device):

@@ -55,7 +55,7 @@ def test_a_frames_nodes_depend_on_no_later_frame():
 
 
 def test_scores_come_from_one_matching():
-    figures = segmentation.figures(np.array([2, 2, 0, 0, 0, 1]), np.array([0, 0, 0, 1, 1, 1]))
+    figures = segmentation.mof_and_miou(np.array([2, 2, 0, 0, 0, 1]), np.array([0, 0, 0, 1, 1, 1]))
     assert figures == pytest.approx({"mof": 400 / 6, "miou": 100 * (2 / 3 + 2 / 4) / 2})
 
 

@@ -2,7 +2,8 @@ import pytest
 
 from arr_jax import UserError
 from arr_jax.data.readers.table import read_table
-from arr_jax.data.segments import UNSPLIT, Vocabulary
+from arr_jax.data.segments import UNSPLIT
+from arr_jax.vocabulary import Vocabulary
 
 HEADER = "video,start,stop,action\n"
 CLEAN = HEADER + 'a,1.5,62.25,"râpe, fine"\nb,0,3601,NA\n'

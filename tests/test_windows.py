@@ -5,11 +5,12 @@ from arr_jax.data import pipeline
 from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.segments import Segment, Vocabulary
+from arr_jax.data.segments import Segment
 from arr_jax.data.sources.video import Video
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
+from arr_jax.vocabulary import Vocabulary
 from tests.helpers import numbered_frames, write_video
 
 UNKNOWN = 8
@@ -48,15 +49,15 @@ def test_a_window_holds_the_frames_that_the_time_rules_name(make):
 
 def test_held_out_labels_reach_evaluation_but_not_training(make):
     training, evaluation = example(make(True), 3), example(make(False), 3)
-    assert training.labels.tolist() == [[UNKNOWN, NO_LABEL, UNKNOWN, 2]]
-    assert training.next_labels.tolist() == [[NO_LABEL, UNKNOWN, 2, 3]]
-    assert evaluation.labels[0].tolist() == [UNKNOWN, 7, UNKNOWN, 2]
+    assert training.labels["current"].tolist() == [[UNKNOWN, NO_LABEL, UNKNOWN, 2]]
+    assert training.labels["next"].tolist() == [[NO_LABEL, UNKNOWN, 2, 3]]
+    assert evaluation.labels["current"][0].tolist() == [UNKNOWN, 7, UNKNOWN, 2]
 
 
 def test_nothing_is_read_for_clips_before_the_video(make):
     nothing, little = example(make(True), 0), example(make(True), 1)
     assert not nothing.observed.any() and not nothing.clips.any()
-    assert nothing.real.all() and nothing.next_labels[0, -1] == 0
+    assert nothing.real.all() and nothing.labels["next"][0, -1] == 0
     assert little.observed.tolist() == [[False, False, False, True]]
     assert little.clips[-1, :, 0, 0, 0].tolist() == [0, 1]
 
@@ -78,7 +79,7 @@ def test_evaluation_takes_three_crops_along_the_longer_side(make):
 
 
 def targets(batches):
-    return [t for batch in batches for t in batch.next_labels[batch.real[:, 0], 0, -1].tolist()]
+    return [t for batch in batches for t in batch.labels["next"][batch.real[:, 0], 0, -1].tolist()]
 
 
 @pytest.mark.parametrize("batch_size", [1, 2, 5, 8])

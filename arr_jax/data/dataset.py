@@ -11,10 +11,11 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Subsets, Vocabulary
+from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Subsets
 from arr_jax.data.sources.features import Features, Manifest
 from arr_jax.data.sources.media import Media, Spelling
 from arr_jax.errors import UserError, raise_problems
+from arr_jax.vocabulary import Vocabulary
 
 HELD_OUT_SHARE = 0.2
 _SLACK_SECONDS = 1.0  # By how much labels may miss the end of their video.

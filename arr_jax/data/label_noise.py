@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Int
 
 from arr_jax.data.clips import Clips, Ends, Labels, Views
-from arr_jax.data.segments import Segment, Vocabulary, numbered
+from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL
+from arr_jax.vocabulary import Vocabulary, part_indices
 
 
 class NoisyLabelClips(Clips):
@@ -19,7 +20,7 @@ class NoisyLabelClips(Clips):
 
     def __init__(self, vocabulary: Vocabulary, training: Sequence[Segment], share: float) -> None:
         self._share, self._unknown = share, vocabulary.unknown
-        self._parts = [numbered(names) for names in vocabulary.parts]
+        self._parts = [part_indices(names) for names in vocabulary.parts]
         self._actions = np.array(
             [s.action for s in training if s.action != self._unknown], np.int32
         )

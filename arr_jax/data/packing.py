@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from arr_jax.data import timing
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL, Example
 
@@ -59,13 +58,13 @@ class PackedWindows:
         def padded(x: np.ndarray, size: int = self._m, fill: int = 0) -> np.ndarray:
             return np.concatenate([x, np.full((size - len(x), *x.shape[1:]), fill, x.dtype)])
 
-        following = timing.next_labels(labels[slots], np.array([s.action for s in targets]))
+        upcoming = np.array([s.action for s in targets])
+        answers = self._windows.task_labels(targets[0].video, ends[slots], labels[slots], upcoming)
         return Example(
             clips=padded(clips, self._k),
             windows=padded(slots),
             observed=padded(observed[slots]),
-            labels=padded(labels[slots], fill=NO_LABEL),
-            next_labels=padded(following, fill=NO_LABEL),
+            labels={name: padded(x, fill=NO_LABEL) for name, x in answers.items()},
             real=padded(np.ones(len(targets), bool)),
         )
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Protocol, TypeVar
 
 import grain
+import jax
 import numpy as np
 
 from arr_jax.data.clips import PixelClips
@@ -90,14 +91,14 @@ def _batches(
     places = slots or range(batch_size)
     # This also labels all windows, which every thread would otherwise do at once.
     first = source.example(0, np.random.default_rng(0), 0)
-    padding = first._make(map(np.zeros_like, first))
+    padding = jax.tree.map(np.zeros_like, first)
 
     def example(number: int) -> Any:
         step, i = divmod(number, len(places))
         return (places[i] < batch_size and read(step * batch_size + places[i])) or padding
 
     def stack(examples: Iterable[Any]) -> Any:
-        return padding._make(map(np.array, zip(*examples, strict=True)))
+        return jax.tree.map(lambda *leaves: np.array(leaves), *examples)
 
     def batch(step: int) -> Any:
         return stack(example(step * len(places) + i) for i in range(len(places)))

@@ -4,7 +4,7 @@ import collections
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -13,6 +13,7 @@ from arr_jax.data import timing
 from arr_jax.data.clips import Clips
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Segment
+from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Window
 from arr_jax.example import NO_LABEL, Example
 
 
@@ -74,13 +75,13 @@ class Windows:
             previous[index],
             rng,
         )
+        answers = self.task_labels(target.video, self._ends[index], labels, target.action)
         m, t = len(views), len(observed)
         return Example(
             clips=views.reshape(m * t, *views.shape[2:]),
             windows=np.arange(m * t).reshape(m, t),
             observed=np.array([observed] * m),
-            labels=np.array([labels] * m),
-            next_labels=np.array([timing.next_labels(labels, target.action)] * m),
+            labels={name: np.array([x] * m) for name, x in answers.items()},
             real=np.ones(m, bool),
         )
 
@@ -89,6 +90,10 @@ class Windows:
         timeline, observed = self._timelines[video], self.clips.is_observed(video, ends)
         true = np.where(observed, timeline.labels(ends), NO_LABEL)
         return self._read(video, ends, observed, true, timeline.previous_actions(ends), rng)
+
+    def task_labels(self, video: str, ends: Any, labels: Any, upcoming: Any) -> dict[str, Any]:
+        window = Window(self._timelines[video], ends, labels, upcoming)
+        return {task.head.name: task.labels(window) for task in (RECOGNITION, ANTICIPATION)}
 
     def _read(
         self,

@@ -50,9 +50,9 @@ class Findings:
     def foreground(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
         return np.concatenate([values[x.video][x.rows] for x in self.instances])
 
-    def figures(self, nodes: Mapping[str, Int[np.ndarray, " t"]]) -> dict[str, float]:
+    def metrics(self, nodes: Mapping[str, Int[np.ndarray, " t"]]) -> dict[str, float]:
         """Those of any assignment of nodes. There are none without fine labels."""
-        return segmentation.figures(*scored) if (scored := self._scored(nodes)) else {}
+        return segmentation.mof_and_miou(*scored) if (scored := self._scored(nodes)) else {}
 
     def save(self, folder: Path, videos: Mapping[str, Pixels]) -> None:
         rows: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)

@@ -69,11 +69,11 @@ def discover(config: ConfigDict, run: Workdir, data: Dataset) -> dict[str, Any]:
     for video, _, rows in instances:
         slices[video][rows] = np.arange(len(rows)) * count // len(rows)
     results = {
-        **found.figures(found.nodes),
+        **found.metrics(found.nodes),
         "nodes": count,
         "nodes_used": nodes_used(found.foreground(found.nodes), count),
-        "kmeans": found.figures({video: nearest(x, centroids) for video, x in embedded.items()}),
-        "equal_slices": found.figures(slices),
+        "kmeans": found.metrics({video: nearest(x, centroids) for video, x in embedded.items()}),
+        "equal_slices": found.metrics(slices),
         "videos": len(tracks),
         "instances": len(instances),
         "frames": frames,

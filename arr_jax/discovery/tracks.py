@@ -21,6 +21,7 @@ from arr_jax.data.sources.media import Spelling
 from arr_jax.data.timing import Timeline
 from arr_jax.discovery.instances import Instance, runs
 from arr_jax.errors import UserError, raise_problems
+from arr_jax.models.heads import CURRENT
 from arr_jax.models.params import with_params
 from arr_jax.workdir import Workdir
 
@@ -103,10 +104,10 @@ def _recognised(config: ConfigDict, tracks: Mapping[str, Track]) -> Labels:
     run = Workdir(config.init_from)
     vocabulary, (trained, frozen) = run.vocabulary(), weights.stored_weights(run)
     model = with_params(build.model(run.config(), vocabulary), trained | frozen)
-    if model.recognition_head is None:
+    if CURRENT not in model.config.heads:
         raise UserError(f"{run} does not recognise actions. Change subactions.instances.")
     frames = {
-        video: np.asarray(model.recognise(jax.numpy.asarray(x.features))).argmax(axis=1)
+        video: np.asarray(model.logits(CURRENT, jax.numpy.asarray(x.features))).argmax(axis=1)
         for video, x in tracks.items()
     }
     return Labels(vocabulary.actions, frames)

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Int
 
 from arr_jax.data.windows import Windows
-from arr_jax.evaluation.metrics import Tally, figures
+from arr_jax.evaluation.metrics import Metrics, Tally, from_ranks
 from arr_jax.example import NO_LABEL
 
 
@@ -26,18 +26,18 @@ def action_baselines(training: Windows, scored: Windows, num_actions: int) -> di
         previous_label.add(transitions[labels[-1:]] + tie_break, target)
     return {
         "most_frequent": _by_frequency(counts, _actions(scored)),
-        "previous_label": previous_label.figures(),
+        "previous_label": previous_label.metrics(),
     }
 
 
-def recognition_baseline(training: Windows, scored: Windows, num_actions: int) -> dict[str, float]:
+def recognition_baseline(training: Windows, scored: Windows, num_actions: int) -> Metrics:
     seen, labels = (x[x != NO_LABEL] for x in (training.true_labels(), scored.true_labels()))
     return _by_frequency(np.bincount(seen, minlength=num_actions + 1), labels)
 
 
-def _by_frequency(counts: Int[np.ndarray, " a"], labels: Int[np.ndarray, " x"]) -> dict[str, float]:
+def _by_frequency(counts: Int[np.ndarray, " a"], labels: Int[np.ndarray, " x"]) -> Metrics:
     places = np.argsort(np.argsort(-counts, kind="stable"))
-    return figures(places[labels], labels)
+    return from_ranks(places[labels], labels)
 
 
 def _actions(windows: Windows) -> Int[np.ndarray, " targets"]:

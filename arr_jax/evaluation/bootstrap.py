@@ -28,7 +28,7 @@ def headline(metric: str, folds: Sequence[Outcomes]) -> dict[str, Any]:
     Targets of one video are alike, so whole videos are resampled. With few videos that understates
     the spread, so targets are resampled too, and each end is the further of the two.
     """
-    terms = [metrics.terms(metric, fold.ranks, fold.labels) for fold in folds]
+    terms = [metrics.hits_and_weights(metric, fold.ranks, fold.labels) for fold in folds]
     hits, weights = (np.concatenate(column) for column in zip(*terms, strict=True))
     videos = np.unique(np.concatenate([fold.videos for fold in folds]), return_inverse=True)[1]
     ends = [_percentiles(hits * weights, weights, by) for by in (videos, np.arange(len(hits)))]

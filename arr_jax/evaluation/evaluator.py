@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from einops import rearrange, reduce
+from einops import rearrange
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Shaped
 from tqdm.auto import tqdm
 
 from arr_jax.errors import UserError
-from arr_jax.evaluation.metrics import Tally
+from arr_jax.evaluation.metrics import Metrics, Tally
 from arr_jax.example import NO_LABEL, Example
-from arr_jax.models.arr import ARR, Probabilities
-from arr_jax.models.layers import LAST
+from arr_jax.models.arr import ARR
+from arr_jax.models.heads import CURRENT, NEXT
 from arr_jax.models.params import Params, with_params
 from arr_jax.parallel.devices import Layout
 
@@ -25,18 +26,19 @@ logger = logging.getLogger(__name__)
 
 
 class Scored(NamedTuple):
-    """What evaluation needs of a target. Every host gets that of all targets."""
+    """A target's probabilities and labels, by head. Every host receives those of all targets."""
 
-    probabilities: Probabilities  # Averaged over the crops.
-    labels: Int[ArrayLike, "*b t"]
+    probabilities: dict[str, Float[ArrayLike, "*b positions classes"]]
+    labels: dict[str, Shaped[ArrayLike, "*b t"]]
     real: Bool[ArrayLike, "*b"]
 
 
 def score_example(model: ARR, example: Example) -> Scored:
-    """Scores an example whose windows are the crops of one target."""
-    each = model(example, positions=LAST).probabilities()
-    averaged = jax.tree.map(lambda x: reduce(x, "m ... -> ...", "mean"), each)
-    return Scored(averaged, example.labels[0], example.real[0])
+    """Scores an example whose windows are the crops of one target, and averages over them."""
+    features = model.encode(jnp.asarray(example.clips))[example.windows]
+    each = model.predict(features, jnp.asarray(example.observed))
+    labels = {name: x[0] for name, x in example.labels.items()}
+    return Scored({name: x.mean(axis=0) for name, x in each.items()}, labels, example.real[0])
 
 
 def make_scorer(model: ARR, params: Params, layout: Layout) -> Callable[[Example], Scored]:
@@ -54,21 +56,21 @@ def make_scorer(model: ARR, params: Params, layout: Layout) -> Callable[[Example
 
 def evaluate(
     scorer: Callable[[Example], Scored], batches: Iterable[Example], total: int
-) -> tuple[Float[np.ndarray, "targets actions"], dict[str, float] | None]:
-    """The probabilities of the `total` targets, and the figures of recognition."""
+) -> tuple[Float[np.ndarray, "targets actions"], Metrics | None]:
+    """The next-action probabilities of all `total` targets, and the metrics of recognition."""
     upcoming, recognition, marks = [], Tally(), []
     with tqdm(desc="evaluate", total=total, unit="target", mininterval=1) as bar:
         for batch in batches:
             scores, labels, real = jax.tree.map(np.asarray, scorer(batch))
-            if not all(np.isfinite(x).all() for x in jax.tree.leaves(scores)):
+            if not all(np.isfinite(x).all() for x in scores.values()):
                 raise UserError("the model's scores are not finite. Its training has diverged.")
-            upcoming.append(scores.next[real])
-            if scores.current is not None:
-                clips = real[:, None] & (labels != NO_LABEL)
-                recognition.add(scores.current[clips], labels[clips])
+            upcoming.append(scores[NEXT.name][real, -1])
+            if CURRENT.name in scores:
+                clips = real[:, None] & (labels[CURRENT.name] != NO_LABEL)
+                recognition.add(scores[CURRENT.name][clips], labels[CURRENT.name][clips])
             bar.update(int(real.sum()))
             marks.append(time.perf_counter())
     if len(marks) > 1:
         rate = (total - len(upcoming[0])) / (marks[-1] - marks[0])
         logger.info("Scored %.4g targets a second, after the first batch.", rate)
-    return np.concatenate(upcoming), recognition.figures()
+    return np.concatenate(upcoming), recognition.metrics()

@@ -5,39 +5,39 @@ from jaxtyping import Bool, Float, Int, Real
 
 METRICS = ("top1", "top5", "mean_top1", "mean_top5")
 
+Metrics = dict[str, float]
+"""Each of `METRICS`, in percent."""
+
 
 def ranks(scores: Real[np.ndarray, "x a"], labels: Int[np.ndarray, " x"]) -> Int[np.ndarray, " x"]:
-    """Each true class's place in its row, from 0. Of equal scores, the lower class goes first."""
+    """The true class's rank in each row, from 0. Of equal scores, the lower class goes first."""
     true = np.take_along_axis(scores, labels[:, None], axis=1)
     lower = np.arange(scores.shape[1]) < labels[:, None]
     return np.count_nonzero((scores > true) | ((scores == true) & lower), axis=1)
 
 
-def terms(
+def hits_and_weights(
     metric: str, ranks: Int[np.ndarray, " x"], labels: Int[np.ndarray, " x"]
 ) -> tuple[Bool[np.ndarray, " x"], Float[np.ndarray, " x"]]:
-    """Which rows are hits, and weights that sum to 1: equal by row, or by class that is present."""
+    """A metric as a weighted mean of hits. A class mean weighs each class present equally."""
     weights = 1 / np.bincount(labels)[labels] if metric.startswith("mean") else np.ones(len(labels))
     return ranks < int(metric.rpartition("top")[2]), weights / weights.sum()
 
 
-def figures(ranks: Int[np.ndarray, " x"], labels: Int[np.ndarray, " x"]) -> dict[str, float]:
-    """In percent."""
-    weighed = {metric: terms(metric, ranks, labels) for metric in METRICS}
-    return {
-        name: round(100 * float(hits @ weights), 9) for name, (hits, weights) in weighed.items()
-    }
+def from_ranks(ranks: Int[np.ndarray, " x"], labels: Int[np.ndarray, " x"]) -> Metrics:
+    terms = {metric: hits_and_weights(metric, ranks, labels) for metric in METRICS}
+    return {name: round(100 * float(hits @ weights), 9) for name, (hits, weights) in terms.items()}
 
 
 def marginalise(
     scores: Float[np.ndarray, "x a"], parts: Int[np.ndarray, " a"], count: int
 ) -> Float[np.ndarray, "x count"]:
-    """A verb's or noun's score: the sum over the actions whose entry in `parts` it is."""
+    """Verb or noun scores, as sums over actions. `parts` is each action's verb or noun."""
     return scores @ (parts[:, None] == np.arange(count)).astype(scores.dtype)
 
 
 class Tally:
-    """Collects figures batch by batch. It keeps ranks, as scores would grow with the classes."""
+    """Accumulates metrics batch by batch. It keeps ranks, as scores would grow with the classes."""
 
     def __init__(self) -> None:
         self._ranks: list[int] = []
@@ -47,6 +47,6 @@ class Tally:
         self._ranks += ranks(scores, labels).tolist()
         self._labels += labels.tolist()
 
-    def figures(self) -> dict[str, float] | None:
-        """`None` if nothing was scored."""
-        return figures(np.array(self._ranks), np.array(self._labels)) if self._labels else None
+    def metrics(self) -> Metrics | None:
+        """The metrics so far, or None if nothing was added."""
+        return from_ranks(np.array(self._ranks), np.array(self._labels)) if self._labels else None

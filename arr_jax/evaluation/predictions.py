@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from arr_jax.data.segments import Segment, Subsets, Vocabulary, numbered
+from arr_jax.data.segments import Segment, Subsets
 from arr_jax.evaluation import metrics
 from arr_jax.evaluation.bootstrap import Outcomes
 from arr_jax.example import NO_LABEL
 from arr_jax.files import replacing
+from arr_jax.vocabulary import Vocabulary, part_indices
 
 FORMAT_VERSION = 1
 _FIELDS = ("id", "video", "start", "stop", "action")
@@ -40,16 +41,16 @@ class Predictions:
         videos = np.array([target.video for target in self.targets])
         return Outcomes(*self._ranked(), videos)
 
-    def figures(self, subsets: Subsets) -> dict[str, Any]:
+    def metrics(self, subsets: Subsets) -> dict[str, Any]:
         """The figures of actions, verbs and nouns; then the same for each subset that has rows."""
         parts = {"verb": self.vocabulary.verbs, "noun": self.vocabulary.nouns}
         ranked = {"action": self._ranked()}
         ranked |= {part: self._ranked(names) for part, names in parts.items() if names}
-        results: dict[str, Any] = {part: metrics.figures(*pair) for part, pair in ranked.items()}
+        results: dict[str, Any] = {part: metrics.from_ranks(*pair) for part, pair in ranked.items()}
         for subset, ids in subsets.items():
             for part, (ranks, labels) in ranked.items():
                 if any(rows := [target.id in ids[part] for target in self.targets]):
-                    results.setdefault(subset, {})[part] = metrics.figures(
+                    results.setdefault(subset, {})[part] = metrics.from_ranks(
                         ranks[rows], labels[rows]
                     )
         return results
@@ -74,6 +75,6 @@ class Predictions:
         """The rank and the class of each target's action or, given their `names`, of its part."""
         scores, labels = self.probabilities, self.labels
         if names:
-            parts = numbered(names)
+            parts = part_indices(names)
             scores, labels = metrics.marginalise(scores, parts, len(set(names))), parts[labels]
         return metrics.ranks(scores, labels), labels

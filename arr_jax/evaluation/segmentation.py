@@ -15,7 +15,7 @@ def match(nodes: Int[np.ndarray, " x"], labels: Int[np.ndarray, " x"]) -> dict[i
     return dict(zip(rows.tolist(), columns.tolist(), strict=True))
 
 
-def figures(nodes: Int[np.ndarray, " x"], labels: Int[np.ndarray, " x"]) -> dict[str, float]:
+def mof_and_miou(nodes: Int[np.ndarray, " x"], labels: Int[np.ndarray, " x"]) -> dict[str, float]:
     """The share of frames that are right, and the mean IoU of the labels present, in percent."""
     matched = match(nodes, labels)
     named = np.array([matched.get(node, -1) for node in range(nodes.max() + 1)])[nodes]

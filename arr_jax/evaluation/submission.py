@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from arr_jax.data.segments import Vocabulary
 from arr_jax.errors import UserError
 from arr_jax.evaluation.metrics import marginalise
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.files import replacing
+from arr_jax.vocabulary import Vocabulary
 
 _VERBS, _NOUNS, _ACTIONS_LISTED = 97, 300, 100
 

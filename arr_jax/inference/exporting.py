@@ -22,13 +22,12 @@ def write(model: Model, path: Path) -> None:
     clip = jax.ShapeDtypeStruct((sampling.frames_per_clip, size, size, 3), np.uint8)
     features = jax.ShapeDtypeStruct((t, model.config.model.encoder.width), np.float32)
 
-    def decode(features: jax.Array, observed: jax.Array) -> dict[str, jax.Array]:
-        parts = decode_window(bound, features, observed)._asdict()
-        return {name: x for name, x in parts.items() if x is not None}
-
     functions: dict[str, tuple[Any, list[Any]]] = {
         "encode": (functools.partial(encode_clip, bound), [clip]),
-        "decode": (decode, [features, jax.ShapeDtypeStruct((t,), bool)]),
+        "decode": (
+            functools.partial(decode_window, bound),
+            [features, jax.ShapeDtypeStruct((t,), bool)],
+        ),
     }
     description = {
         "format_version": FORMAT_VERSION,

@@ -11,14 +11,15 @@ from jaxtyping import Array, Bool, Float, UInt8
 from tqdm.auto import tqdm
 
 from arr_jax import build, weights
-from arr_jax.config import reads_pixels, with_values
+from arr_jax.config import reads_pixels
 from arr_jax.data import timing
 from arr_jax.data.crops import Crops
 from arr_jax.data.sources.video import Video, open_videos
 from arr_jax.errors import UserError
 from arr_jax.inference.stream import Prediction, Stream
-from arr_jax.models.arr import ARR, Probabilities
-from arr_jax.models.layers import LAST
+from arr_jax.models.arr import ARR
+from arr_jax.models.freezing import compress
+from arr_jax.models.heads import CURRENT
 from arr_jax.models.params import Params, with_params
 from arr_jax.parallel import devices
 from arr_jax.workdir import Workdir
@@ -33,12 +34,9 @@ def encode_clip(model: ARR, clip: UInt8[Array, "n h w c"]) -> Float[Array, " d"]
 
 def decode_window(
     model: ARR, features: Float[Array, "t d"], observed: Bool[Array, " t"]
-) -> Probabilities:
-    """The probabilities of the last clip's action, and of the next."""
-    current, following = model.decode(
-        features[None], observed[None], positions=LAST
-    ).probabilities()
-    return Probabilities(None if current is None else current[0, -1], following[0])
+) -> dict[str, Float[Array, " classes"]]:
+    """Each head's probabilities at the window's last clip."""
+    return {name: x[0, -1] for name, x in model.predict(features[None], observed[None]).items()}
 
 
 class Model:
@@ -56,9 +54,7 @@ class Model:
         self.structure = build.model(self.config, self.vocabulary)
         self._layout = layout = devices.Layout.single()
         trained, frozen = weights.stored_weights(run)
-        exact = with_values(self.config, {"model.encoder.int8": False})
-        self.params = weights.place_frozen(exact, trained, layout)
-        self.params |= weights.place_frozen(self.config, frozen, layout)
+        self.params = layout.put_params(compress(self.structure, trained | frozen))
         self.encode, self.decode = self.compiled(encode_clip), self.compiled(decode_window)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,11 +90,11 @@ class Model:
     def _ranked(
         self, features: Float[np.ndarray, "t d"], observed: Bool[np.ndarray, " t"]
     ) -> Prediction:
-        def best(scores: Float[np.ndarray, " a"] | None) -> list[dict[str, Any]]:
-            if scores is None:
-                return []
-            order = np.argsort(-scores, kind="stable")[:LISTED].tolist()
-            return [{"action": names[i], "probability": round(float(scores[i]), 6)} for i in order]
-
         names = (*self.actions, UNKNOWN)
-        return {name: best(x) for name, x in self.decode(features, observed)._asdict().items()}
+        row: Prediction = {CURRENT.name: []}  # A model need not recognise.
+        for head, scores in self.decode(features, observed).items():
+            order = np.argsort(-scores, kind="stable")[:LISTED].tolist()
+            row[head] = [
+                {"action": names[i], "probability": round(float(scores[i]), 6)} for i in order
+            ]
+        return row

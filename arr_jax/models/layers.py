@@ -20,25 +20,23 @@ ALL, FIRST, LAST = slice(None), slice(1), slice(-1, None)
 """The tokens whose outputs a block computes."""
 
 PRODUCT = "product"
-"""Names the values that are dear to compute again in a backward pass."""
+"""Tags the matrix products that rematerialisation saves, as they are costly to recompute."""
 _MIN_SAVED_WIDTH = 256  # An adapter's second product has fewer inputs.
 
 
 def init_std(width: int) -> float:
-    """GPT-2's and AIM's 0.02 at their width of 768. Narrower models need more to learn at all."""
+    """The deviation of initial weights: GPT-2's 0.02 at width 768. Narrower models need more."""
     return 0.02 * (768 / width) ** 0.5
 
 
 class Linear(nnx.Linear):
-    """Its kernel may be frozen in eight bits."""
+    """A linear layer whose kernel may be `Quantized`."""
 
     def __call__(self, inputs: Float[Array, "*b i"], out_sharding: None = None) -> Array:
-        x, kernel = inputs.reshape(-1, self.in_features).astype(self.dtype), self.kernel.get_value()
-        y = (
-            int8.product(x, kernel)
-            if isinstance(kernel, int8.Quantized)
-            else x @ kernel.astype(x.dtype)
-        )
+        x = inputs.reshape(-1, self.in_features).astype(self.dtype)
+        kernel = self.kernel.get_value()
+        is_int8 = isinstance(kernel, int8.Quantized)
+        y = int8.product(x, kernel) if is_int8 else x @ kernel.astype(x.dtype)
         if self.in_features >= _MIN_SAVED_WIDTH:
             y = checkpoint_name(y, PRODUCT)
         if self.bias is not None:
@@ -71,6 +69,15 @@ def embedding(*shape: int, rngs: nnx.Rngs, std: float) -> nnx.Param:
     return nnx.Param(std * jax.random.normal(rngs.params(), shape))
 
 
+def by_class(*weights: Any, axis: int, level: int = 0) -> None:
+    """Marks weights with a slice for each class along `axis`, which fine-tuning matches by name.
+
+    The classes are actions at `level` 0, and then the vocabulary's parts. *Unknown* comes last.
+    """
+    for weight in weights:
+        weight.set_metadata(class_axis=(level, axis))
+
+
 def split_key(key: PRNGKeyArray | None, count: int) -> Sequence[PRNGKeyArray | None]:
     """Splits a training key. `None` means evaluation, and is passed on."""
     return [None] * count if key is None else list(jax.random.split(key, count))
@@ -91,17 +98,17 @@ def drop(
 
 @jax.jit
 def call_block(block: Any, *arguments: Any, **options: Any) -> Any:
-    """Calls a block. A stack of blocks that are alike is then traced only once."""
+    """Calls a block under `jit`, so that a stack of identical blocks is traced only once."""
     return block(*arguments, **options)
 
 
 class Rotary(NamedTuple):
-    """Rotary positions, which turn each pair of a query's or a key's channels."""
+    """Rotary position embeddings, which rotate each pair of a query's or a key's channels."""
 
     cos: Float[ArrayLike, "s 1 e"]
     sin: Float[ArrayLike, "s 1 e"]
 
-    def turn(self, x: Float[Array, "b s head e"]) -> Float[Array, "b s head e"]:
+    def rotate(self, x: Float[Array, "b s head e"]) -> Float[Array, "b s head e"]:
         across = rearrange([-x[..., 1::2], x[..., ::2]], "two b s head e -> b s head (e two)")
         return (x * self.cos + across * self.sin).astype(x.dtype)
 
@@ -133,13 +140,13 @@ class SelfAttention(nnx.Module):
         """The heads' outputs before their projection, for the tokens in `queries`."""
         q, k, v = self._heads(x)
         if rotary:
-            q, k = rotary.turn(q), rotary.turn(k)
+            q, k = rotary.rotate(q), rotary.rotate(k)
         mask = None if mask is None else mask[:, :, queries]
         attended = jax.nn.dot_product_attention(q[:, queries], k, v, mask=mask)
         return rearrange(attended, "b s head e -> b s (head e)")
 
-    def of_first_token(self, x: Float[Array, "b s d"]) -> Float[Array, "b s"]:
-        """Its attention to each token, as a mean over the heads."""
+    def first_token_weights(self, x: Float[Array, "b s d"]) -> Float[Array, "b s"]:
+        """The first token's attention weights, averaged over the heads."""
         q, k, _ = self._heads(x)
         scores = jnp.einsum("bhe,bshe->bhs", q[:, 0], k).astype(jnp.float32) / q.shape[-1] ** 0.5
         return jax.nn.softmax(scores).mean(axis=1)
@@ -167,13 +174,19 @@ class MLP(nnx.Module):
     def __call__(self, x: Float[Array, "*b d"]) -> Float[Array, "*b d"]:
         return self.out(self.activation(self.hidden(x)))
 
+
+class Adapter(MLP):
+    """AIM's bottleneck. Its output starts at zero, so that AIM starts as CLIP."""
+
+    def __init__(self, width: int, ratio: float, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        super().__init__(width, int(width * ratio), exact_gelu, out_std=0, dtype=dtype, rngs=rngs)
+
     def after(self, first: Linear, x: Float[Array, "*b d"]) -> Float[Array, "*b d"]:
         """`self(first(x))`, with the two matrices multiplied before they meet the tokens."""
         assert first.bias is not None
         kernel = first.kernel.get_value().astype(x.dtype) @ self.hidden.kernel[...].astype(x.dtype)
-        return self.out(
-            self.activation(checkpoint_name(x @ kernel, PRODUCT) + self.hidden(first.bias[...]))
-        )
+        hidden = checkpoint_name(x @ kernel, PRODUCT) + self.hidden(first.bias[...])
+        return self.out(self.activation(hidden))
 
 
 class Block(nnx.Module):
@@ -203,7 +216,7 @@ class Block(nnx.Module):
         rate: Float[ArrayLike, ""],
         key: PRNGKeyArray | None,
         queries: slice = ALL,
-        **options: Any,  # Those of `SelfAttention.mix`.
+        **options: Any,  # Passed on to `SelfAttention.mix`.
     ) -> Float[Array, "b queries d"]:
         attention_key, mlp_key = split_key(key, 2)
         attended = self.attention(self.attention_norm(x), queries=queries, **options)

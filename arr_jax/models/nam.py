@@ -10,6 +10,8 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from arr_jax.models.params import Statistic
+
 _RESTARTS, _ITERATIONS, _FRAMES_CLUSTERED = 4, 20, 4000
 
 
@@ -26,10 +28,6 @@ class Projection(nnx.Module):
 
     def __call__(self, x: Float[Array, "*b d"]) -> Float[Array, "*b w"]:
         return unit(self.fc(nnx.relu(x * self.scale[...] + self.shift[...])))
-
-
-class Statistic(nnx.Variable):
-    """Measured by `start_from`, and not trained."""
 
 
 class NodeAttention(nnx.Module):

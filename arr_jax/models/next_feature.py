@@ -9,27 +9,27 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from arr_jax.models.arr import ARRConfig, Reasoner
 from arr_jax.models.layers import linear
+from arr_jax.models.params import Statistic
 
-# A new decoder passes its input on, at unit scale. At this gain it starts halfway between copying
-# a feature and giving the mean, which on little video it would overfit before it learned to do.
+# An untrained decoder passes its input through at unit scale. With this gain, its first prediction
+# lies halfway between the last feature and the mean. On little video, it would overfit before it
+# learned that by itself.
 _GAIN = 0.5
 
 
 class NextFeature(Reasoner):
-    def __init__(self, config: ARRConfig, *, rngs: nnx.Rngs) -> None:
-        super().__init__(config, rngs=rngs)
-        encoded, decoded = config.encoder.width, config.decoder.width
-        self.feature_spread = nnx.Param(jnp.ones(()))
+    def __init__(self, config: ARRConfig, width: int, *, rngs: nnx.Rngs) -> None:
+        super().__init__(config, width, rngs=rngs)
+        decoded = config.decoder.width
+        self.feature_spread = Statistic(jnp.ones(()))  # The features' standard deviation.
         self.feature_head = (
-            None
-            if encoded == decoded
-            else linear(decoded, encoded, std=0, dtype=jnp.float32, rngs=rngs)
+            None if width == decoded else linear(decoded, width, std=0, dtype="float32", rngs=rngs)
         )
 
     def __call__(
         self, features: Float[Array, "m t d"], key: PRNGKeyArray | None = None
     ) -> Float[Array, "m t d"]:
-        """ẑ_2, ..., ẑ_(t+1)."""
+        """The predicted features ẑ_2, ..., ẑ_(t+1)."""
         outputs = self.reason(features, jnp.ones(features.shape[:2], bool), key)
         if self.feature_head is not None:
             outputs = self.feature_head(outputs)

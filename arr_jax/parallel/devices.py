@@ -2,6 +2,7 @@
 
 import ctypes
 import dataclasses
+import functools
 import math
 import platform
 import re
@@ -54,8 +55,11 @@ def explain(error: Exception) -> str | None:
     return None
 
 
-def native_dtype() -> str:
-    """bfloat16 where the hardware multiplies it, and float32 elsewhere."""
+@functools.cache
+def compute_dtype(requested: str) -> str:
+    """The dtype of matrix products. "auto" is bfloat16 where the hardware has it, else float32."""
+    if requested != "auto":
+        return requested
     device = jax.devices()[0]
     if on_cpu():
         cpuinfo = Path("/proc/cpuinfo")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from arr_jax.config import pretrains, reads_pixels
-from arr_jax.data.segments import Vocabulary
+from arr_jax.vocabulary import Vocabulary
 
 
 class Row(NamedTuple):

@@ -32,7 +32,7 @@ def make_step(
     optimizer: optax.GradientTransformation,
     layout: Layout,
 ) -> jax.stages.Wrapped:
-    """Builds `state, metrics = step(state, frozen, batch, seed)`, for a batch from `layout.put_batch`.
+    """Builds `state, metrics = step(state, frozen, batch, seed)`, for a batch on the devices.
 
     An example's randomness follows from the seed, the step and its place in the batch, so the
     result does not depend on the devices, on the micro-batches or on a restart.

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from arr_jax.data.readers.layout import list_folds, repeated_ids, require_layout
 from arr_jax.data.readers.rows import known_class, parse_rows, span, whole_number
-from arr_jax.data.segments import PARTS, Annotations, Segment, Vocabulary
+from arr_jax.data.segments import PARTS, Annotations, Segment
 from arr_jax.data.text import read_lines
 from arr_jax.errors import UserError
+from arr_jax.vocabulary import Vocabulary
 
 # The name's frame numbers include padding around the action, so its milliseconds are used.
 _ROW = re.compile(r"((\S+)-(\d+)-(\d+)-F\d+-F\d+) (\S+) (\S+) (\S+)( \S+)*")

@@ -14,8 +14,9 @@ from arr_jax.data.readers.rows import (
     span_reader,
     whole_number,
 )
-from arr_jax.data.segments import PARTS, Annotations, Segment, Subsets, Vocabulary
+from arr_jax.data.segments import PARTS, Annotations, Segment, Subsets
 from arr_jax.example import NO_LABEL
+from arr_jax.vocabulary import Vocabulary
 
 _TIMING = ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
 

@@ -4,9 +4,10 @@ import itertools
 from pathlib import Path, PureWindowsPath
 
 from arr_jax.data.readers.layout import list_folds, require_layout
-from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Vocabulary
+from arr_jax.data.segments import UNSPLIT, Annotations, Segment
 from arr_jax.data.text import read_lines
 from arr_jax.errors import UserError
+from arr_jax.vocabulary import Vocabulary
 
 
 def read_framewise(folder: Path, fold: int, fps: float | None, background: str) -> Annotations:

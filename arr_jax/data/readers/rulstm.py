@@ -13,10 +13,11 @@ from arr_jax.data.readers.rows import (
     span,
     whole_number,
 )
-from arr_jax.data.segments import PARTS, Annotations, Segment, Subsets, Vocabulary
+from arr_jax.data.segments import PARTS, Annotations, Segment, Subsets
 from arr_jax.data.text import read_lines
 from arr_jax.errors import raise_problems
 from arr_jax.example import NO_LABEL
+from arr_jax.vocabulary import Vocabulary
 
 FPS = 30
 """The rate at which RULSTM numbers frames, whatever a video's own."""

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from arr_jax.data.readers.rows import Row, parse_rows, read_rows, span_reader
-from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Vocabulary
+from arr_jax.data.segments import UNSPLIT, Annotations, Segment
 from arr_jax.errors import UserError
+from arr_jax.vocabulary import Vocabulary
 
 
 def read_table(path: Path, background: str) -> Annotations:

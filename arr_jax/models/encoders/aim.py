@@ -3,6 +3,9 @@
 Axes: `k` clips, `n` frames, `p` tokens of a frame (the class token, then the patches), `d` width.
 """
 
+import dataclasses
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,34 +14,24 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from arr_jax.models.encoders.backbone import BackboneConfig, patches, run_blocks
+from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
     ALL,
     FIRST,
     MLP,
+    Adapter,
     SelfAttention,
     call_block,
     drop,
     embedding,
-    exact_gelu,
     layer_norm,
     linear,
     split_key,
 )
-from arr_jax.models.params import Params
+from arr_jax.models.params import find, get_params
 
 CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 CLIP_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
-
-
-def is_adaptation(name: str) -> bool:
-    """Whether AIM trains this weight. The others are CLIP's, and stay frozen."""
-    return "_adapter." in name or name.startswith(("temporal_embedding", "final_norm."))
-
-
-def is_unadapted(params: Params) -> bool:
-    """Whether every adapter's output is zero, as it is at the start."""
-    return not any(np.any(value) for name, value in params.items() if "_adapter.out." in name)
 
 
 def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -57,11 +50,6 @@ class AIMBlock(nnx.Module):
     """Figure 5a: one attention layer, used across frames and then within them, and an MLP."""
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        def adapter() -> MLP:
-            """A bottleneck whose output starts at zero, so that AIM starts as CLIP."""
-            hidden = int(config.width * config.adapter_ratio)
-            return MLP(config.width, hidden, exact_gelu, out_std=0, dtype=dtype, rngs=rngs)
-
         self.adapter_scale = config.adapter_scale
         self.attention_norm = layer_norm(config.width, rngs=rngs)
         self.attention = SelfAttention(config.width, config.heads, dtype=dtype, rngs=rngs)
@@ -69,9 +57,10 @@ class AIMBlock(nnx.Module):
         self.mlp = MLP(config.width, 4 * config.width, quick_gelu, dtype=dtype, rngs=rngs)
         self.is_adapted = config.adapter_ratio > 0
         if self.is_adapted:
-            self.temporal_adapter = adapter()
-            self.spatial_adapter = adapter()
-            self.mlp_adapter = adapter()
+            self.temporal_adapter, self.spatial_adapter, self.mlp_adapter = (
+                Adapter(config.width, config.adapter_ratio, dtype=dtype, rngs=rngs)
+                for _ in range(3)
+            )
 
     def __call__(
         self,
@@ -81,11 +70,11 @@ class AIMBlock(nnx.Module):
         queries: slice = ALL,
     ) -> Float[Array, "k n queries d"]:
         temporal_key, mlp_key = split_key(key, 2)
-        x, k = self._across_frames(x, drop_path, temporal_key), len(x)
+        x = self._across_frames(x, drop_path, temporal_key)
 
         y = rearrange(self.attention_norm(x), "k n p d -> (k n) p d")
         y = self.attention(y, queries=queries)
-        y = rearrange(y, "(k n) p d -> k n p d", k=k)
+        y = rearrange(y, "(k n) p d -> k n p d", k=len(x))
         x = x[:, :, queries] + y
         if not self.is_adapted:
             return x + self.mlp(self.mlp_norm(x))
@@ -97,9 +86,8 @@ class AIMBlock(nnx.Module):
 
     def class_attention(self, x: Float[Array, "k n p d"]) -> Float[Array, "k n p"]:
         """Where each frame's class token looks, within its frame."""
-        return jax.vmap(self.attention.of_first_token)(
-            self.attention_norm(self._across_frames(x, 0.0, None))
-        )
+        x = self._across_frames(x, 0.0, None)
+        return jax.vmap(self.attention.first_token_weights)(self.attention_norm(x))
 
     def _across_frames(
         self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: PRNGKeyArray | None
@@ -111,8 +99,10 @@ class AIMBlock(nnx.Module):
         return x + stochastic_depth(rearrange(y, "(k p) n d -> k n p d", k=len(x)), drop_path, key)
 
 
-class AIM(nnx.Module):
+class AIM(Backbone):
     """Turns each clip into one feature, z_t = φ(C_t)."""
+
+    has_adapters = True
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.config = config
@@ -138,11 +128,23 @@ class AIM(nnx.Module):
 
     def last_attention(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n rows columns"]:
         """Figure 7: the class token's attention to the patches, in the last block."""
-        x, (*blocks, last) = self._embed(clips), self.blocks
+        x = self._embed(clips)
+        *blocks, last = self.blocks
         for block in blocks:
             x = call_block(block, x, 0.0, None)
         side = self.config.image_size // self.config.patch_size
         return rearrange(last.class_attention(x)[..., 1:], "k n (i j) -> k n i j", i=side)
+
+    def trained_parts(self) -> list[Any]:
+        if self.config.trains == "adapters":
+            return [*find(self, Adapter), self.temporal_embedding, self.final_norm]
+        return super().trained_parts()
+
+    def frozen_config(self) -> BackboneConfig:
+        """Leaves out the adapters while they all give zero, as they do before training."""
+        outputs = (x for adapter in find(self, Adapter) for x in get_params(adapter.out).values())
+        ratio = self.config.adapter_ratio if any(map(np.any, outputs)) else 0
+        return dataclasses.replace(super().frozen_config(), adapter_ratio=ratio)
 
     def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:
         x = self.patch_embedding(patches(clips, self.config, CLIP_MEAN, CLIP_STD))

@@ -17,15 +17,24 @@ from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from arr_jax.models.layers import PRODUCT, call_block, split_key
+from arr_jax.models.encoders.vectors import EncoderConfig
+from arr_jax.models.layers import (
+    MLP,
+    PRODUCT,
+    Adapter,
+    Linear,
+    SelfAttention,
+    call_block,
+    split_key,
+)
+from arr_jax.models.params import find
+from arr_jax.parallel.devices import on_cpu
 
 Tokens = TypeVar("Tokens")
 
 
 @dataclasses.dataclass(frozen=True)
-class BackboneConfig:
-    kind: str
-    width: int
+class BackboneConfig(EncoderConfig):
     depth: int
     heads: int
     patch_size: int
@@ -35,11 +44,63 @@ class BackboneConfig:
     adapter_scale: float
     drop_path: float  # Stochastic depth in the last block; it rises from zero in the first.
     remat: bool  # Recompute each block in the backward pass, to save memory.
-    clips_at_once: int | None  # None means all of an example's.
+    int8: bool = False  # Multiply frozen matrices in eight bits.
+    cpu_tokens: int | None = 800  # A CPU is fastest on about as many tokens as its cache holds.
 
     @property
     def num_patches(self) -> int:
         return (self.image_size // self.patch_size) ** 2
+
+    @property
+    def clips_at_once(self) -> int | None:
+        """How many of an example's clips are encoded together. None means all."""
+        if not (self.cpu_tokens and on_cpu()):
+            return None
+        return max(self.cpu_tokens // (self.num_frames * self.num_patches), 1)
+
+
+class Backbone(nnx.Module):
+    """An encoder of pixels. A subclass maps clips and a training key to one feature a clip."""
+
+    config: BackboneConfig
+    blocks: Any
+    __call__: Callable[..., Float[Array, "k d"]]
+    has_adapters = False
+
+    def encode(
+        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "k d"]:
+        """Runs on `config.clips_at_once` at a time, which changes only the rounding."""
+
+        def one(inputs: tuple[Real[Array, "n h w c"], PRNGKeyArray | None]) -> Float[Array, " d"]:
+            return self(inputs[0][None], inputs[1])[0]
+
+        inputs = clips, None if key is None else jax.random.split(key, len(clips))
+        at_once = self.config.clips_at_once
+        if at_once is None or at_once >= len(clips):
+            return jax.vmap(one)(inputs)
+        # Keeping only the matrix products takes a third of the memory, and no more time.
+        kept = jax.checkpoint_policies.save_only_these_names(
+            *[] if self.config.remat else [PRODUCT]
+        )
+        lean = jax.checkpoint(one, policy=kept, prevent_cse=False)
+        return jax.lax.map(lean, inputs, batch_size=at_once)
+
+    def trained_parts(self) -> list[Any]:
+        """The submodules and variables that `config.trains` opens to training."""
+        return [self] if self.config.trains == "all" else []
+
+    def int8_layers(self) -> list[Linear]:
+        """The frozen layers of attention and of the MLPs, if `config.int8` asks for them."""
+        if not self.config.int8 or self.config.trains == "all":
+            return []
+        # Not the first block, which in CLIP would give over a quarter of the rounding error.
+        parts = find(self.blocks[1:], (SelfAttention, MLP))
+        return find([part for part in parts if not isinstance(part, Adapter)], Linear)
+
+    def frozen_config(self) -> BackboneConfig:
+        """The config of the cheapest frozen encoder that computes this one's features."""
+        return dataclasses.replace(self.config, trains="none")
 
 
 def patches(
@@ -63,26 +124,6 @@ def patches(
     )
 
 
-def encode_clips(
-    encoder: Callable[..., Float[Array, "k d"]],
-    clips: Real[Array, "k n h w c"],
-    config: BackboneConfig,
-    key: PRNGKeyArray | None,
-) -> Float[Array, "k d"]:
-    """Runs the encoder on `config.clips_at_once` at a time, which changes only the rounding."""
-
-    def one(inputs: tuple[Real[Array, "n h w c"], PRNGKeyArray | None]) -> Float[Array, " d"]:
-        return encoder(inputs[0][None], inputs[1])[0]
-
-    inputs = clips, None if key is None else jax.random.split(key, len(clips))
-    if (config.clips_at_once or len(clips)) >= len(clips):
-        return jax.vmap(one)(inputs)
-    # Keeping only the matrix products takes a third of the memory, and no more time.
-    kept = jax.checkpoint_policies.save_only_these_names(*[] if config.remat else [PRODUCT])
-    lean = jax.checkpoint(one, policy=kept, prevent_cse=False)
-    return jax.lax.map(lean, inputs, batch_size=config.clips_at_once)
-
-
 def run_blocks(
     blocks: Sequence[nnx.Module],
     x: Tokens,
@@ -91,10 +132,12 @@ def run_blocks(
     last: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Tokens:
-    """Calls each `block(x, drop_path, key, **options)` in turn, the `last` with further options."""
+    """Calls each `block(x, drop_path, key, **options)` in turn. The last also gets `last`."""
     key = key if config.drop_path else None
     rates = np.linspace(0, config.drop_path, config.depth).tolist()
-    *layers, final = zip(blocks, rates, split_key(key, len(rates)), strict=True)
+    *layers, (final_block, final_rate, final_key) = zip(
+        blocks, rates, split_key(key, len(rates)), strict=True
+    )
     if config.remat and layers and config.clips_at_once is None:
         # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
         apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:], **options), None))
@@ -103,13 +146,4 @@ def run_blocks(
     else:
         for block, rate, block_key in layers:
             x = call_block(block, x, rate, block_key, **options)
-    return final[0](x, *final[1:], **options, **last or {})
-
-
-def resample_frames(table: Float[ArrayLike, "old ..."], n: int) -> Float[np.ndarray, "n ..."]:
-    """Interpolates a temporal embedding linearly, at the centres of n equal parts of the clip."""
-    table = np.asarray(table)
-    old = len(table)
-    centres = (np.arange(n) + 0.5) * old / n - 0.5
-    shares = np.array([np.interp(centres, np.arange(old), row) for row in np.eye(old)])
-    return np.tensordot(shares, table, (0, 0)).astype(np.float32)
+    return final_block(x, final_rate, final_key, **options, **last or {})

@@ -9,7 +9,7 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from arr_jax.models.encoders.backbone import BackboneConfig, patches, run_blocks
+from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
     MLP,
     SelfAttention,
@@ -57,8 +57,10 @@ class DividedBlock(nnx.Module):
         return x + drop(self.mlp(self.mlp_norm(x)), drop_path, mlp_key, shared=(1, 2, 3))
 
 
-class TimeSformer(nnx.Module):
+class TimeSformer(Backbone):
     """A clip's feature is its class token."""
+
+    epsilon = EPSILON
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.config = config

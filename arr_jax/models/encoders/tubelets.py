@@ -1,4 +1,4 @@
-"""ViViT, VideoMAE (Table 6) and V-JEPA 2. Their patches span two frames, and all attend to all.
+"""ViViT, VideoMAE (Table 6) and V-JEPA 2: joint space-time attention over two-frame tubelets.
 
 Axes: `k` clips, `n` pairs of frames, `p` patches of a pair, `s` all of a clip's tokens, `d` width.
 """
@@ -14,7 +14,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
-from arr_jax.models.encoders.backbone import BackboneConfig, patches, run_blocks
+from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, patches, run_blocks
 from arr_jax.models.layers import (
     FIRST,
     Block,
@@ -31,7 +31,7 @@ IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32)
 
 
-class TubeletTransformer(nnx.Module):
+class TubeletTransformer(Backbone):
     epsilon: float
     activation: Callable[[Array], Array]
 
@@ -46,7 +46,7 @@ class TubeletTransformer(nnx.Module):
 
 
 class ViViT(TubeletTransformer):
-    """Its positions are learned, and a clip's feature is its class token."""
+    """Position embeddings are learned, and a clip's feature is its class token."""
 
     epsilon, activation = 1e-6, staticmethod(jax.nn.gelu)
 
@@ -64,13 +64,12 @@ class ViViT(TubeletTransformer):
         x = self.patch_embedding(patches(clips, self.config, 0.5, 0.5, TUBELET_FRAMES))
         x = rearrange(x + self.temporal_embedding[...], "k n p d -> k (n p) d")
         x = jnp.concatenate([repeat(self.class_embedding[...], "d -> k 1 d", k=len(x)), x], axis=1)
-        return self.final_norm(
-            run_blocks(self.blocks, x, self.config, key, {"queries": FIRST})[:, 0]
-        )
+        x = run_blocks(self.blocks, x, self.config, key, last={"queries": FIRST})
+        return self.final_norm(x[:, 0])
 
 
 class VideoMAE(TubeletTransformer):
-    """Its positions are fixed sinusoids, and a clip's feature is the mean of its tokens."""
+    """Position embeddings are fixed sinusoids, and a clip's feature is the mean of its tokens."""
 
     epsilon, activation = 1e-12, staticmethod(exact_gelu)
 
@@ -88,7 +87,7 @@ class VideoMAE(TubeletTransformer):
 
 
 class VJEPA2(TubeletTransformer):
-    """Its positions are rotary, and a clip's feature is the mean of its normalised tokens."""
+    """Position embeddings are rotary, and a clip's feature is the mean of its normalised tokens."""
 
     epsilon, activation = 1e-6, staticmethod(exact_gelu)
 
@@ -109,7 +108,7 @@ class VJEPA2(TubeletTransformer):
 
 
 def _rotary(grid: tuple[int, int, int], head_width: int) -> Rotary:
-    """A third of a head's channels turn with each of time, row and column."""
+    """A third of a head's channels rotate with each of time, row and column."""
     pairs = head_width // 6
     # The released weights were trained with the rates side by side twice, and not one for a pair.
     rates = np.tile(10_000 ** -(np.arange(pairs) / pairs), 2)

@@ -1,58 +1,58 @@
-"""Encoders for inputs that are not pixels. Like AIM, each turns a clip into one vector."""
+"""Encoders for inputs that are not pixels: stored features, and true labels."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from arr_jax.example import NO_LABEL
-from arr_jax.models.layers import embedding, init_std
+from arr_jax.models.layers import by_class, embedding, init_std
+from arr_jax.vocabulary import part_indices
 
 _OWN_SHARE = 0.08  # An action's own vector learns this much slower than its verb's and its noun's.
 
 
 @dataclasses.dataclass(frozen=True)
-class StoredFeaturesConfig:
+class EncoderConfig:
+    kind: str  # "features", "labels", or a backbone in the registry.
     width: int
-    kind = "features"
+    trains: str = dataclasses.field(default="all", kw_only=True)  # Or "adapters", or "none".
 
 
 class StoredFeatures(nnx.Module):
     """Stands in for an encoder that has already run."""
 
-    def __init__(self, config: StoredFeaturesConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.config = config
-
-    def __call__(self, features: Float[Array, "k d"]) -> Float[Array, "k d"]:
+    def encode(
+        self, features: Float[Array, "k d"], key: PRNGKeyArray | None
+    ) -> Float[Array, "k d"]:
         return features
 
 
-@dataclasses.dataclass(frozen=True)
-class LabelEmbeddingConfig:
-    width: int
-    classes: int
-    parts: tuple[tuple[int, ...], ...] = ()  # Each class's verb and its noun, to embed those too.
-    kind = "labels"
-
-
 class LabelEmbedding(nnx.Module):
-    """Table 1: a clip is its true label. One whose label is held out is all zeros."""
+    """A vector for each class. As Table 1's encoder, it gives zeros for a held-out label."""
 
-    def __init__(self, config: LabelEmbeddingConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.config, std = config, init_std(config.width) / (1 + len(config.parts)) ** 0.5
-        self.table = embedding(config.classes, config.width, std=std, rngs=rngs)
+    def __init__(
+        self, width: int, classes: int, parts: Sequence[tuple[str, ...]] = (), *, rngs: nnx.Rngs
+    ) -> None:
+        """`parts` names each action's verb and each one's noun, to embed those too."""
+        # *Unknown* has a verb and a noun of its own, which come last.
+        self.indices = tuple((*part_indices(names).tolist(), len(set(names))) for names in parts)
+        std = init_std(width) / (1 + len(parts)) ** 0.5
+        self.table = embedding(classes, width, std=std, rngs=rngs)
         self.parts = nnx.List(
-            [embedding(max(part) + 1, config.width, std=std, rngs=rngs) for part in config.parts]
+            [embedding(x[-1] + 1, width, std=std, rngs=rngs) for x in self.indices]
         )
+        for level, table in enumerate([self.table, *self.parts]):
+            by_class(table, axis=0, level=level)
 
-    def __call__(self, labels: Int[Array, " k"]) -> Float[Array, "k d"]:
+    def encode(self, labels: Int[Array, " k"], key: PRNGKeyArray | None) -> Float[Array, "k d"]:
         return jnp.where(labels[:, None] == NO_LABEL, 0, self.vectors()[labels])
 
-    def vectors(self) -> Float[Array, "a d"]:
+    def vectors(self) -> Float[Array, "classes d"]:
         """A rare action shares most of its vector with those that have its verb or its noun."""
-        pairs = zip(self.parts, self.config.parts, strict=True)
-        own = self.table[...] * (_OWN_SHARE if self.config.parts else 1)
-        return sum((table[np.array(part)] for table, part in pairs), own)
+        own = self.table[...] * (_OWN_SHARE if self.indices else 1)
+        pairs = zip(self.parts, self.indices, strict=True)
+        return sum((table[np.array(rows)] for table, rows in pairs), own)

@@ -1,7 +1,8 @@
 """Imports OpenAI's CLIP, or a checkpoint of AIM's, into the encoder."""
 
+from flax import nnx
+
 from arr_jax.errors import UserError
-from arr_jax.models.encoders.aim import AIM
 from arr_jax.models.importers.files import read_tensors
 from arr_jax.models.importers.naming import Naming
 from arr_jax.models.params import Params, get_params
@@ -38,7 +39,7 @@ CLIP_NAMING = Naming(
 )
 
 
-def import_weights(encoder: AIM, source: str) -> tuple[str, Params]:
+def import_weights(encoder: nnx.Module, source: str) -> tuple[str, Params]:
     """Returns what `source` holds, "CLIP" or "AIM", and its weights under the encoder's names."""
     tensors = read_tensors(source, CLIP_FILE)
     if "backbone.conv1.weight" in tensors:

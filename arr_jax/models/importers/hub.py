@@ -10,21 +10,34 @@ from flax import nnx
 
 from arr_jax.errors import UserError
 from arr_jax.models.decoder import DecoderConfig
-from arr_jax.models.encoders import timesformer, tubelets
-from arr_jax.models.encoders.backbone import BackboneConfig, resample_frames
 from arr_jax.models.importers.files import read_settings, read_tensors
-from arr_jax.models.importers.naming import Naming, Shape, from_torch
+from arr_jax.models.importers.naming import Naming, Shape, from_torch, resample_frames
 from arr_jax.models.params import Params, get_params
-
-_FILES = ("model.safetensors", "pytorch_model.bin")
 
 
 @dataclasses.dataclass(frozen=True)
 class Family:
+    """The checkpoints of one video encoder. Calling it imports one."""
+
     title: str
-    prefix: str  # Of the tensors of a model that was saved with a head.
+    model_type: str  # As in its `config.json`.
     naming: Naming
-    fixed: Mapping[str, Any]  # What our module assumes about its `config.json`.
+    fixed: Mapping[str, Any]  # What else our module assumes about its `config.json`.
+
+    def __call__(self, encoder: Any, source: str) -> tuple[str, Params]:
+        """Returns the model's title, and its weights under the encoder's names."""
+        config = encoder.config
+        fixed = {"model_type": self.model_type, "layer_norm_eps": encoder.epsilon, **self.fixed}
+        sizes = {
+            "hidden_size": ("model.encoder.width", config.width),
+            "num_hidden_layers": ("model.encoder.depth", config.depth),
+            "num_attention_heads": ("model.encoder.heads", config.heads),
+            "patch_size": ("model.encoder.patch_size", config.patch_size),
+            "image_size": ("data.crop_size", config.image_size),
+        }
+        _check_settings(source, "encoder", self.title, fixed, sizes)
+        tensors = _read(source, f"{self.model_type}.")
+        return self.title, self.naming.match(tensors, get_params(encoder), source, "encoder")
 
 
 _VIT = (
@@ -123,78 +136,55 @@ _GPT2 = Naming(
     convert=lambda name, tensors, shape: tensors[0],
 )
 
-FAMILIES = {
-    "timesformer": Family(
-        "TimeSformer",
-        "timesformer.",
-        _TIMESFORMER,
-        {"hidden_act": "gelu", "layer_norm_eps": timesformer.EPSILON}
-        | {"attention_type": "divided_space_time"},
-    ),
-    "vivit": Family(
-        "ViViT",
-        "vivit.",
-        _VIVIT,
-        {"hidden_act": "gelu_fast", "layer_norm_eps": tubelets.ViViT.epsilon},
-    ),
-    "videomae": Family(
-        "VideoMAE",
-        "videomae.",
-        _VIDEOMAE,
-        {"hidden_act": "gelu", "layer_norm_eps": tubelets.VideoMAE.epsilon},
-    ),
-    "vjepa2": Family(
-        "V-JEPA 2",
-        "vjepa2.",
-        _VJEPA2,
-        {"hidden_act": "gelu", "layer_norm_eps": tubelets.VJEPA2.epsilon},
-    ),
-    "gpt2": Family(
-        "GPT-2",
-        "transformer.",
-        _GPT2,
-        {"activation_function": "gelu_new", "layer_norm_epsilon": 1e-5, "scale_attn_weights": True}
-        | {"scale_attn_by_inverse_layer_idx": False},
-    ),
-}
-
-
-def import_encoder(encoder: nnx.Module, config: BackboneConfig, source: str) -> tuple[str, Params]:
-    """Returns the model's title, and its weights under the encoder's names."""
-    sizes = {
-        "hidden_size": ("model.encoder.width", config.width),
-        "num_hidden_layers": ("model.encoder.depth", config.depth),
-        "num_attention_heads": ("model.encoder.heads", config.heads),
-        "patch_size": ("model.encoder.patch_size", config.patch_size),
-        "image_size": ("data.crop_size", config.image_size),
-    }
-    return _import(encoder, "encoder", config.kind, sizes, source)
+TIMESFORMER = Family(
+    "TimeSformer",
+    "timesformer",
+    _TIMESFORMER,
+    {"hidden_act": "gelu", "attention_type": "divided_space_time"},
+)
+VIVIT = Family("ViViT", "vivit", _VIVIT, {"hidden_act": "gelu_fast"})
+VIDEOMAE = Family("VideoMAE", "videomae", _VIDEOMAE, {"hidden_act": "gelu"})
+VJEPA2 = Family("V-JEPA 2", "vjepa2", _VJEPA2, {"hidden_act": "gelu"})
 
 
 def import_gpt2(decoder: nnx.Module, config: DecoderConfig, source: str) -> tuple[str, Params]:
+    """Returns "GPT-2", and its weights under the decoder's names."""
     if config.kind != "transformer":
         raise UserError(f"GPT-2's weights in {source} need model.decoder.kind=transformer.")
+    fixed = {"model_type": "gpt2", "activation_function": "gelu_new", "layer_norm_epsilon": 1e-5}
     sizes = {
         "n_embd": ("model.decoder.width", config.width),
         "n_layer": ("model.decoder.depth", config.depth),
         "n_head": ("model.decoder.heads", config.heads),
         "n_positions": ("model.decoder.max_positions", config.max_positions),
     }
-    return _import(decoder, "decoder", "gpt2", sizes, source)
+    scaling = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
+    _check_settings(source, "decoder", "GPT-2", fixed | scaling, sizes)
+    return "GPT-2", _GPT2.match(
+        _read(source, "transformer."), get_params(decoder), source, "decoder"
+    )
 
 
-def _import(
-    module: nnx.Module, part: str, kind: str, sizes: Mapping[str, tuple[str, int]], source: str
-) -> tuple[str, Params]:
-    """Reads the settings first, since the tensors' shapes show neither heads nor activations."""
-    family, theirs = FAMILIES[kind], read_settings(source)
-    for setting, ours in {"model_type": kind, **family.fixed}.items():
+def _check_settings(
+    source: str,
+    part: str,
+    title: str,
+    fixed: Mapping[str, Any],
+    sizes: Mapping[str, tuple[str, int]],
+) -> None:
+    """Compares `config.json` with our model, as no shape shows the heads or the activation."""
+    theirs = read_settings(source)
+    for setting, ours in fixed.items():
         if theirs.get(setting, ours) != ours:
             raise UserError(
-                f"{source} has the {setting} {theirs[setting]}, but our {family.title} has {ours}. "
+                f"{source} has the {setting} {theirs[setting]}, but our {title} has {ours}. "
                 f"Check model.{part}.kind and model.{part}.weights."
             )
     if unlike := [f"{key}={theirs[s]}" for s, (key, x) in sizes.items() if theirs.get(s, x) != x]:
         raise UserError(f"the weights in {source} have other sizes. Set {', '.join(unlike)}.")
-    tensors = {k.removeprefix(family.prefix): v for k, v in read_tensors(source, *_FILES).items()}
-    return family.title, family.naming.match(tensors, get_params(module), source, part)
+
+
+def _read(source: str, prefix: str) -> dict[str, np.ndarray]:
+    """A checkpoint's tensors, without the `prefix` that a model saved with a head gives them."""
+    tensors = read_tensors(source, "model.safetensors", "pytorch_model.bin")
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items()}

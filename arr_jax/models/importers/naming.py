@@ -6,13 +6,23 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from einops import rearrange
+from jax.typing import ArrayLike
+from jaxtyping import Float
 
 from arr_jax.errors import UserError
-from arr_jax.models.encoders.backbone import resample_frames
 from arr_jax.models.params import Params
 
 Shape = tuple[int, ...]
 _NOTHING = "(?!)"
+
+
+def resample_frames(table: Float[ArrayLike, "old ..."], n: int) -> Float[np.ndarray, "n ..."]:
+    """Interpolates a temporal embedding linearly, at the centres of n equal parts of the clip."""
+    table = np.asarray(table)
+    old = len(table)
+    centres = (np.arange(n) + 0.5) * old / n - 0.5
+    shares = np.array([np.interp(centres, np.arange(old), row) for row in np.eye(old)])
+    return np.tensordot(shares, table, (0, 0)).astype(np.float32)
 
 
 def from_torch(name: str, tensors: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
