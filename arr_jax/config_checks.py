@@ -7,6 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from arr_jax.config import default_config, flatten, pretrains, reads_pixels
+from arr_jax.data.readers.formats import FORMATS
 from arr_jax.errors import raise_problems
 from arr_jax.evaluation.metrics import METRICS
 from arr_jax.models.arr import DECODERS
@@ -14,7 +15,7 @@ from arr_jax.models.encoders.registry import BACKBONES
 
 _SPLITS = ("train", "val", "holdout")
 _CHOICES = {
-    "data.format": ("table", "framewise", "epic", "egtea", "rulstm"),
+    "data.format": tuple(FORMATS),
     "data.input": ("video", "frames", "features", "labels"),
     "data.eval_split": (*_SPLITS, "test"),
     "data.unlabeled": ("unknown", "random", "previous"),

@@ -11,11 +11,7 @@ from arr_jax.config import default_config
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset, open_dataset
 from arr_jax.data.preparation import prepare_videos
-from arr_jax.data.readers.egtea import read_egtea
-from arr_jax.data.readers.epic import read_epic
-from arr_jax.data.readers.framewise import read_framewise
-from arr_jax.data.readers.rulstm import read_rulstm
-from arr_jax.data.readers.table import read_table
+from arr_jax.data.readers.formats import FORMATS, Options, read_annotations
 from arr_jax.data.segments import Annotations
 from arr_jax.data.sources import features, frames, media
 from arr_jax.data.sources.prepared import FrameStore
@@ -44,14 +40,7 @@ def annotations(config: ConfigDict) -> Annotations:
     if not source.exists():
         remedy = data.instructions or "Check data.annotations."
         raise UserError(f"there are no annotations at {source}. {remedy}")
-    readers = {
-        "epic": lambda: read_epic(source),
-        "rulstm": lambda: read_rulstm(source, data.fold),
-        "egtea": lambda: read_egtea(source, data.fold),
-        "framewise": lambda: read_framewise(source, data.fold, data.fps, data.background),
-        "table": lambda: read_table(source, data.background),
-    }
-    found = readers[data.format]()
+    found = read_annotations(source, data.format, Options(data.fold, data.fps, data.background))
     if (classes := len(found.vocabulary.actions)) > MOST_CLASSES:
         raise UserError(
             f"{source} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
@@ -134,7 +123,7 @@ def _media(config: ConfigDict, found: Annotations) -> media.Media:
     if data.input == "frames":
         return frames.frame_folders(root, data.fps)
     if data.input == "features":
-        is_framewise, lookahead = data.format == "framewise", data.feature_lookahead
+        is_framewise, lookahead = FORMATS[data.format].per_frame, data.feature_lookahead
         if lookahead is None:
             lookahead = _I3D_LOOKAHEAD if is_framewise else 0
         return features.feature_files(root, data.fps, lookahead, frames_last=is_framewise)

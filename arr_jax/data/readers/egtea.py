@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from arr_jax.data.readers.layout import list_folds, repeated_ids, require_layout
+from arr_jax.data.readers.layout import list_folds, repeated_ids
 from arr_jax.data.readers.rows import known_class, parse_rows, span, whole_number
 from arr_jax.data.segments import PARTS, Annotations, Segment
 from arr_jax.data.text import read_lines
@@ -15,7 +15,6 @@ _ROW = re.compile(r"((\S+)-(\d+)-(\d+)-F\d+-F\d+) (\S+) (\S+) (\S+)( \S+)*")
 
 
 def read_egtea(folder: Path, fold: int) -> Annotations:
-    require_layout(folder, "egtea")
     folds = list_folds(folder, "test_split{}.txt", fold)
     problems: list[str] = []
     actions, verbs, nouns = (_read_index(folder / f"{part}_idx.txt", problems) for part in PARTS)

@@ -5,7 +5,7 @@ Times come from the timestamps. The frame columns number the released JPEGs, not
 
 from pathlib import Path
 
-from arr_jax.data.readers.layout import repeated_ids, require_layout
+from arr_jax.data.readers.layout import repeated_ids
 from arr_jax.data.readers.rows import (
     Row,
     known_class,
@@ -24,7 +24,6 @@ Pair = tuple[int, int]  # A verb's id and a noun's.
 
 
 def read_epic(folder: Path) -> Annotations:
-    require_layout(folder, "epic")
     problems: list[str] = []
     verbs, nouns = (_class_names(folder, part, problems) for part in ("verb", "noun"))
 

@@ -3,7 +3,7 @@
 import itertools
 from pathlib import Path, PureWindowsPath
 
-from arr_jax.data.readers.layout import list_folds, require_layout
+from arr_jax.data.readers.layout import list_folds
 from arr_jax.data.segments import UNSPLIT, Annotations, Segment
 from arr_jax.data.text import read_lines
 from arr_jax.errors import UserError
@@ -11,7 +11,6 @@ from arr_jax.vocabulary import Vocabulary
 
 
 def read_framewise(folder: Path, fold: int, fps: float | None, background: str) -> Annotations:
-    require_layout(folder, "framewise")
     folds = list_folds(folder / "splits", "test.split{}.bundle", fold)
     if fps is None:
         raise UserError("frame-wise labels need their rate. Set data.fps to the labels a second.")

@@ -7,28 +7,6 @@ from pathlib import Path
 from arr_jax.data.segments import Segment
 from arr_jax.errors import UserError
 
-_MARKERS = {
-    "epic": "EPIC_100_verb_classes.csv",
-    "rulstm": "actions.csv",
-    "egtea": "action_idx.txt",
-    "framewise": "groundTruth",
-}
-
-
-def require_layout(folder: Path, layout: str) -> None:
-    """Refuses a folder that lacks the file by which this layout is known."""
-    if (folder / _MARKERS[layout]).exists():
-        return
-    if fits := [other for other, marker in _MARKERS.items() if (folder / marker).exists()]:
-        remedy = f"It looks like another format: set data.format={fits[0]}."
-    elif below := sorted(folder.glob(f"*/{_MARKERS[layout]}")):
-        remedy = f"Set data.annotations={below[0].parent}."
-    else:
-        remedy = "Set data.annotations to the folder that holds it, or change data.format."
-    raise UserError(
-        f"{folder} has no {_MARKERS[layout]}, which the {layout} format needs. {remedy}"
-    )
-
 
 def list_folds(folder: Path, pattern: str, fold: int) -> tuple[int, ...]:
     """The numbers that fill the `{}` in these file names. If there are any, `fold` must be one."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from arr_jax.data.readers.layout import list_folds, repeated_ids, require_layout
+from arr_jax.data.readers.layout import list_folds, repeated_ids
 from arr_jax.data.readers.rows import (
     Row,
     known_class,
@@ -33,7 +33,6 @@ class _Action(NamedTuple):
 
 
 def read_rulstm(folder: Path, fold: int) -> Annotations:
-    require_layout(folder, "rulstm")
     folds = list_folds(folder, "validation{}.csv", fold)
     is_egtea = bool(folds)  # EK100 has one split.
     problems: list[str] = []
