@@ -4,57 +4,47 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arr_jax.commands import check, evaluate, extract, prepare, pretrain, train, train_folds
-    from arr_jax.config import default_config, load_config
-    from arr_jax.data.sources.video import read_frames
-    from arr_jax.discovery.command import find_subactions, subactions
-    from arr_jax.errors import UserError
-    from arr_jax.inference.command import export, load, predict
-    from arr_jax.loading import demo_table
-    from arr_jax.models.nam import NodeAttention
-    from arr_jax.reporting.page import report
-    from arr_jax.reporting.run_plots import Plots
+    from arr_jax.commands.check import check as check
+    from arr_jax.commands.evaluate import evaluate as evaluate
+    from arr_jax.commands.export import export as export
+    from arr_jax.commands.extract import extract as extract
+    from arr_jax.commands.predict import load as load
+    from arr_jax.commands.predict import predict as predict
+    from arr_jax.commands.prepare import prepare as prepare
+    from arr_jax.commands.pretrain import pretrain as pretrain
+    from arr_jax.commands.report import Plots as Plots
+    from arr_jax.commands.report import report as report
+    from arr_jax.commands.setup import demo_table as demo_table
+    from arr_jax.commands.subactions import find_subactions as find_subactions
+    from arr_jax.commands.subactions import subactions as subactions
+    from arr_jax.commands.train import train as train
+    from arr_jax.commands.train import train_folds as train_folds
+    from arr_jax.config.defaults import default_config as default_config
+    from arr_jax.config.parsing import load_config as load_config
+    from arr_jax.data.sources.video import read_frames as read_frames
+    from arr_jax.errors import UserError as UserError
+    from arr_jax.models.nam import NodeAttention as NodeAttention
 
 _HOMES = {
-    "commands": "check evaluate extract prepare pretrain train train_folds",
-    "config": "default_config load_config",
-    "data.sources.video": "read_frames",
-    "discovery.command": "find_subactions subactions",
-    "errors": "UserError",
-    "inference.command": "export load predict",
-    "loading": "demo_table",
-    "models.nam": "NodeAttention",
-    "reporting.page": "report",
-    "reporting.run_plots": "Plots",
+    **{x: f"commands.{x}" for x in ("check", "evaluate", "export", "extract", "predict")},
+    **{x: f"commands.{x}" for x in ("prepare", "pretrain", "report", "subactions", "train")},
+    "NodeAttention": "models.nam",
+    "Plots": "commands.report",
+    "UserError": "errors",
+    "default_config": "config.defaults",
+    "demo_table": "commands.setup",
+    "find_subactions": "commands.subactions",
+    "load": "commands.predict",
+    "load_config": "config.parsing",
+    "read_frames": "data.sources.video",
+    "train_folds": "commands.train",
 }
 
-__all__ = [
-    "NodeAttention",
-    "Plots",
-    "UserError",
-    "check",
-    "default_config",
-    "demo_table",
-    "evaluate",
-    "export",
-    "extract",
-    "find_subactions",
-    "load",
-    "load_config",
-    "predict",
-    "prepare",
-    "pretrain",
-    "read_frames",
-    "report",
-    "subactions",
-    "train",
-    "train_folds",
-]
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that the models load without PyAV and `read_frames` without JAX."""
-    for home, names in _HOMES.items():
-        if name in names.split():
-            return getattr(importlib.import_module(f"{__name__}.{home}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

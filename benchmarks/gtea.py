@@ -9,8 +9,8 @@ import tempfile
 from pathlib import Path
 
 import arr_jax
-from arr_jax import summaries
-from arr_jax.config import flatten, with_values
+from arr_jax.cli import terminal
+from arr_jax.config.parsing import flatten, with_values
 
 ENCODER_KEYS = ("model.encoder.", "data.crop_size")
 RECIPE_KEYS = (
@@ -38,7 +38,7 @@ def main() -> None:
             for title, recipe in recipes.items():
                 config = with_values(base, features | recipe)
                 overall = arr_jax.train_folds(config, Path(scratch, title))
-                print(f"\n{name}, {title}: {summaries.of_folds(overall, scratch)}")
+                print(f"\n{name}, {title}: {terminal.of_folds(overall, scratch)}")
                 plain = [
                     x.get("unadjusted", x)["action"]["top1"] for x in overall["folds"].values()
                 ]

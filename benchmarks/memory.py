@@ -11,12 +11,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 import arr_jax
-from arr_jax import build, weights
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
+from arr_jax.config.resolve import resolve
 from arr_jax.example import Example
 from arr_jax.models.arr import ARR
 from arr_jax.models.freezing import compress
 from arr_jax.models.params import abstract, get_params
+from arr_jax.runs.weights import Weights
+from arr_jax.training.objectives import joint_loss
+from arr_jax.training.optimizer import adam, warmup_cosine
 from arr_jax.training.step import TrainState, make_step
 from arr_jax.vocabulary import Vocabulary
 
@@ -25,12 +28,14 @@ EK100_ACTIONS = 3806
 
 def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ...]]:
     """An accelerator's training step and its arguments. The weights are only shapes."""
-    encoder = dataclasses.replace(build.encoder(config), cpu_tokens=None)
+    experiment = resolve(config)
+    plan, input = experiment.fit.plan, experiment.input
+    encoder = dataclasses.replace(input.encoder, cpu_tokens=None)
     vocabulary = Vocabulary(tuple(map(str, range(EK100_ACTIONS))))
-    model = abstract(ARR, build.model_config(config), encoder, vocabulary)
-    layout = build.layout(config)
-    optimizer = build.plan(config, "train", lambda epoch: 1000).optimizer
-    trained, frozen = weights.split_frozen(model, get_params(model))
+    model = abstract(ARR, experiment.model, encoder, vocabulary)
+    layout = plan.batching.layout(input.examples_at_once)
+    optimizer = adam(warmup_cosine(plan.learning_rate, 1000, plan.warmup), plan.weight_decay)
+    trained, frozen = Weights(get_params(model)).split(model)
     state = jax.eval_shape(lambda params: TrainState.create(params, optimizer), trained)
     frozen = jax.eval_shape(lambda params: compress(model, params), frozen)
 
@@ -41,7 +46,7 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
     numbers, flags = np.zeros((b, m, t), np.int32), np.zeros((b, m, t), bool)
     labels = {head.name: numbers for head in model.config.heads}
     batch = layout.put_batch(Example(clips, numbers, flags, labels, flags[..., 0]))
-    step = make_step(model, build.objective(config), optimizer, layout)
+    step = make_step(model, joint_loss, optimizer, layout)
     return step, (state, frozen, batch, np.uint32(0))
 
 

@@ -11,17 +11,18 @@ from pathlib import Path
 import numpy as np
 
 import arr_jax
-from arr_jax import build, loading
+from arr_jax.config.resolve import resolve
 from arr_jax.data.preparation import prepare_videos
 from arr_jax.data.sources.media import Pixels
 from arr_jax.data.sources.video import Video
+from arr_jax.parallel.hosts import cores
 
 CONFIG = arr_jax.default_config()
 
 
 def frames_a_second(videos: list[Pixels], seconds: float = 10) -> float:
     """On one core, for windows at random places."""
-    sampling, rng = build.sampling(CONFIG), np.random.default_rng(0)
+    sampling, rng = resolve(CONFIG).input.sampling, np.random.default_rng(0)
     span = sampling.num_clips * sampling.clip_seconds + sampling.anticipation_time
     frames, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
@@ -36,12 +37,12 @@ def main() -> None:
     duration = sum(video.duration for video in videos)
     with tempfile.TemporaryDirectory() as cache:
         CONFIG.data.cache = cache
-        store, start = loading.frame_store(CONFIG), time.perf_counter()
-        prepare_videos(videos, store, loading.cores())
+        store, start = resolve(CONFIG).input.store, time.perf_counter()
+        prepare_videos(videos, store, cores())
         speed = duration / (time.perf_counter() - start)
         prepared = [store.find(video.path) for video in videos]
         size = sum(video.records.stat().st_size for video in prepared)
-        print(f"prepare, on {loading.cores()} cores: {speed:.1f} seconds of video a second")
+        print(f"prepare, on {cores()} cores: {speed:.1f} seconds of video a second")
         print(f"stored: {size / duration * 3600 / 1e9:.2f} GB an hour")
         print(f"from the video: {frames_a_second(videos):.0f} frames a second")
         print(f"from prepared frames: {frames_a_second(prepared):.0f} frames a second")

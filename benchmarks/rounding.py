@@ -3,6 +3,7 @@
 python -m benchmarks.rounding VIDEO...
 """
 
+import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,8 @@ from flax import nnx
 from jax.flatten_util import ravel_pytree
 
 import arr_jax
-from arr_jax import build
-from arr_jax.config import with_values
-from arr_jax.data.clips import PixelClips
-from arr_jax.data.crops import Crops
+from arr_jax.config.parsing import with_values
+from arr_jax.config.resolve import resolve
 from arr_jax.data.sources.video import Video
 from arr_jax.models.encoders.registry import BACKBONES, build_encoder
 from arr_jax.models.freezing import compress, frozen_names
@@ -33,13 +32,11 @@ def cosines(videos: list[Path], clips: int) -> tuple[list[float], list[float]]:
     rng, exact = np.random.default_rng(0), arr_jax.default_config()
     exact.model.dtype = "float32"
     rounded = with_values(exact, {"model.dtype": "bfloat16", "model.encoder.int8": True})
-    reader = PixelClips(
-        dict(enumerate(map(Video, videos))), build.sampling(exact), Crops(256, 224, 1), False
-    )
+    reader = dataclasses.replace(resolve(exact).input, videos=dict(enumerate(map(Video, videos))))
     pixels = np.concatenate(
-        [reader.pixels(i, rng.uniform(1, v.duration, clips))[0] for i, v in reader.videos.items()]
+        [reader.centre(i, rng.uniform(1, v.duration, clips)) for i, v in reader.videos.items()]
     )
-    encoder = build_encoder(build.encoder(exact), "float32", rngs=nnx.Rngs(0))
+    encoder = build_encoder(reader.encoder, "float32", rngs=nnx.Rngs(0))
     clip = BACKBONES["aim"]
     params = get_params(encoder) | clip.import_weights(encoder, clip.checkpoint)[1]
     # At their start of zero, the adapters would pass no gradient on.
@@ -53,7 +50,7 @@ def cosines(videos: list[Path], clips: int) -> tuple[list[float], list[float]]:
 
     outputs = []
     for config in (exact, rounded):
-        model = abstract(build_encoder, build.encoder(config), config.model.dtype)
+        model = abstract(build_encoder, resolve(config).input.encoder, config.model.dtype)
 
         @jax.jit
         def run(trained: Params, frozen: Params, clip: np.ndarray, model: Any = model) -> tuple:

@@ -21,8 +21,11 @@ import av
 import numpy as np
 
 import arr_jax
-from arr_jax import build, loading
-from arr_jax.config import with_values
+from arr_jax.commands.setup import open_data
+from arr_jax.config.parsing import with_values
+from arr_jax.config.resolve import resolve
+from arr_jax.data.windows import Windows
+from arr_jax.stages import fit
 from benchmarks.memory import EK100_ACTIONS
 
 Figures = dict[str, list[float]]
@@ -49,8 +52,9 @@ def targets_an_example(flags: argparse.Namespace) -> float:
     """Over a whole epoch of EK100, padding included."""
     data = {"data.format": flags.format, "data.annotations": flags.annotations}
     config = with_values(arr_jax.load_config("ek100_fast"), data | {"data.input": "labels"})
-    windows = build.training_windows(config, loading.dataset(config))
-    return len(windows) / build.examples(config, windows).count(epoch=0)
+    experiment = resolve(config)
+    windows = Windows(open_data(experiment), experiment.labelling, training=True)
+    return len(windows) / fit.examples(experiment.fit, windows).count(epoch=0)
 
 
 def python(*arguments: str) -> tuple[str, float]:

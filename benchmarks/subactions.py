@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import arr_jax
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
 
 SETS = {
     "mad": {"data.input": "features"},

@@ -13,8 +13,9 @@ from typing import Any
 from ml_collections import ConfigDict
 
 import arr_jax
-from arr_jax import loading
-from arr_jax.config import with_values
+from arr_jax.commands.setup import open_data
+from arr_jax.config.parsing import with_values
+from arr_jax.config.resolve import resolve
 from arr_jax.files import write_csv
 
 FULL_SIZE = {f"model.decoder.{k}": v for k, v in arr_jax.default_config().model.decoder.items()}
@@ -47,8 +48,11 @@ def on_gtea(folder: str, scratch: Path) -> Comparison:
     """Two folds, of every other video, on frozen CLIP's features."""
     config = with_values(arr_jax.load_config("gtea_frozen"), {"data.annotations": folder})
     arr_jax.extract(config, scratch / "features")
-    data = loading.dataset(config)
-    videos, targets = sorted(data.videos), data.targets(data.splits["train"] + data.splits["val"])
+    data = open_data(resolve(config))
+    videos, targets = (
+        sorted(data.input.videos),
+        data.targets(data.splits["train"] + data.splits["val"]),
+    )
     config = with_values(
         config, FULL_SIZE | {"pretrain.steps": None, "pretrain.learning_rate": 3e-5}
     )

@@ -2,7 +2,6 @@ import json
 import os
 import subprocess
 import sys
-from unittest import mock
 
 import av
 import jax
@@ -12,11 +11,16 @@ from flax import nnx
 from PIL import Image
 
 import arr_jax
-from arr_jax import build
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
+from arr_jax.config.resolve import resolve
+from arr_jax.data import loading
+from arr_jax.data.dataset import Dataset
+from arr_jax.data.windows import Windows
 from arr_jax.example import Example
-from arr_jax.models.params import get_params, with_params
-from arr_jax.training.logs import TrainingLog
+from arr_jax.models.arr import ARR
+from arr_jax.models.params import abstract, get_params, with_params
+from arr_jax.runs.starting import starting_weights
+from arr_jax.stages.prepare import prepare
 from arr_jax.vocabulary import Vocabulary
 
 TINY = {
@@ -50,7 +54,28 @@ def tiny_flags(cache):
 
 
 def abstract_model(config, actions=5):
-    return build.model(config, Vocabulary(tuple(map(str, range(actions)))))
+    """`actions` is a vocabulary, or a number of classes."""
+    if isinstance(actions, int):
+        actions = Vocabulary(tuple(map(str, range(actions))))
+    experiment = resolve(config)
+    return abstract(ARR, experiment.model, experiment.input.encoder, actions)
+
+
+def dataset(config):
+    experiment = resolve(config)
+    return loading.dataset(experiment.data, experiment.input)
+
+
+def windows_of(config, training):
+    data = dataset(config)
+    return Windows(data, resolve(config).labelling, training=training).reading(prepare(data.input))
+
+
+def starting(config, vocabulary=None):
+    """The weights of the first step, on the config's data or else for these classes."""
+    experiment = resolve(config)
+    data = Dataset(vocabulary, {}, experiment.input) if vocabulary else dataset(config)
+    return starting_weights(experiment.start, experiment.model, data)
 
 
 def randomised(module, std=0.2):
@@ -163,26 +188,23 @@ def launch(*arguments, prelude="", **environment):
     )
 
 
-def finish(process):
-    """Its exit status and its output."""
+def finish(process, seconds=300):
+    """Its exit status and its output. The test fails if it runs for more `seconds`."""
     try:
-        output = process.communicate(timeout=300)[0]
+        output = process.communicate(timeout=seconds)[0]
     finally:
         process.kill()
     return process.returncode, output
 
 
 def at_step(step, statement):
-    """A prelude that runs `statement` once this step is logged."""
+    """A prelude that runs `statement` in a hook, once this step is logged."""
     return f"""
-import os, signal
-from arr_jax.training.logs import TrainingLog
-write = TrainingLog.write
-def write_and_act(self, step, *arguments):
-    write(self, step, *arguments)
-    if step == {step}:
+import functools, os, signal, arr_jax
+def hook(progress):
+    if progress.step == {step}:
         {statement}
-TrainingLog.write = write_and_act
+arr_jax.train = functools.partial(arr_jax.train, hooks=[hook])
 """
 
 
@@ -197,12 +219,10 @@ def assert_same_log(workdir, other, tolerance=0):
 
 def train_until_interrupted(config, workdir, last):
     """Stops without saving, once the step `last` is logged."""
-    write = TrainingLog.write
 
-    def write_then_stop(self, step, *arguments):
-        write(self, step, *arguments)
-        if step == last:
+    def stop(progress):
+        if progress.step == last:
             raise KeyboardInterrupt
 
-    with mock.patch.object(TrainingLog, "write", write_then_stop), pytest.raises(KeyboardInterrupt):
-        arr_jax.train(config, workdir)
+    with pytest.raises(KeyboardInterrupt):
+        arr_jax.train(config, workdir, hooks=[stop])

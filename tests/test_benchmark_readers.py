@@ -5,7 +5,7 @@ import pytest
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
 from arr_jax.data.readers.egtea import read_egtea
 from arr_jax.data.readers.epic import read_epic
 from arr_jax.data.readers.formats import Options, read_annotations
@@ -132,9 +132,9 @@ def test_an_empty_file_is_not_an_empty_split(tmp_path):
 def test_a_folder_of_another_format_or_one_level_up_is_recognised(tmp_path):
     write_files(tmp_path / "inside", RULSTM)
     with pytest.raises(UserError, match=r"set data\.format=rulstm"):
-        read_annotations(tmp_path / "inside", "epic", Options(1, None, ""))
+        read_annotations(tmp_path / "inside", "epic", Options())
     with pytest.raises(UserError, match=r"Set data\.annotations=.*inside"):
-        read_annotations(tmp_path, "rulstm", Options(1, None, ""))
+        read_annotations(tmp_path, "rulstm", Options())
     with pytest.raises(UserError, match=r"Set data\.fold to one of 1"):
         read_egtea(write_files(tmp_path, EGTEA), 2)
 

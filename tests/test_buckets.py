@@ -7,7 +7,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.workdir import Workdir
+from arr_jax.runs.workdir import Workdir
 from tests.helpers import assert_same_log, results, train_until_interrupted
 
 URL = "s3://bucket/run"

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax.config import flatten, with_values
-from arr_jax.config_checks import check_config
+from arr_jax.config.checks import check_config
+from arr_jax.config.parsing import flatten, with_values
 from tests.helpers import abstract_model, random_example
 
 FOLDER = Path(__file__).parent.parent / "configs"

@@ -1,14 +1,19 @@
+import dataclasses
 import shutil
 
 import pytest
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.data.dataset import open_dataset
+from arr_jax.config.resolve import resolve
+from arr_jax.data.dataset import Sides, open_dataset
+from arr_jax.data.inputs import Input
 from arr_jax.data.readers.table import read_table
 from arr_jax.data.sources.media import names_alone, video_files
 from arr_jax.data.sources.video import Video
 from tests.helpers import numbered_frames, tiny_config, write_video
+
+INPUT = Input(sampling=None, encoder=None)
 
 
 @pytest.fixture
@@ -22,7 +27,10 @@ def load(tmp_path):
             shutil.copy(template, tmp_path / "media" / name)
         (tmp_path / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
         return open_dataset(
-            read_table(tmp_path / "t.csv", "background"), video_files(tmp_path / "media", Video)
+            read_table(tmp_path / "t.csv", "background"),
+            video_files(tmp_path / "media", Video),
+            INPUT,
+            Sides(),
         )
 
     return load
@@ -45,7 +53,9 @@ def test_videos_are_found_by_exact_name_in_any_spelling(load, tmp_path):
     data = load([f"{name},0,1,cut,train" for name in spellings], files)
     assert [s.video for s in data.segments("train")] == ["P01_10"] * 4 + ["x/v.1", "y/v.1"]
 
-    without_files = open_dataset(read_table(tmp_path / "t.csv", ""), names_alone(spellings))
+    without_files = open_dataset(
+        read_table(tmp_path / "t.csv", ""), names_alone(spellings), INPUT, Sides()
+    )
     assert without_files.splits == data.splits
 
 
@@ -105,6 +115,11 @@ def test_holdout_is_left_out_of_training_only_when_it_is_scored(load):
     train, holdout = videos(data.segments("train")), videos(data.segments("holdout"))
 
     assert set() < holdout < train
-    assert videos(data.training_segments(["train"], "holdout")) == train - holdout
-    assert videos(data.training_segments(["train"], "val")) == train
-    assert videos(data.training_segments(["train", "val"], "val")) == train | {"v0"}
+
+    def training(splits, eval_split):
+        config = tiny_config(changes={"data.train_splits": splits, "data.eval_split": eval_split})
+        return dataclasses.replace(data, sides=resolve(config).data.sides).training
+
+    assert videos(training("train", eval_split="holdout")) == train - holdout
+    assert videos(training("train", eval_split="val")) == train
+    assert videos(training("train,val", eval_split="val")) == train | {"v0"}

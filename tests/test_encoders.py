@@ -10,7 +10,7 @@ import transformers as hf
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
 from arr_jax.models.encoders.registry import BACKBONES
 from arr_jax.models.params import get_params, with_params
 from tests.helpers import (

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from arr_jax import build, loading
+from arr_jax.config.resolve import resolve
 from arr_jax.data import pipeline
 from arr_jax.data.segments import Segment
 from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
@@ -14,9 +14,11 @@ from arr_jax.vocabulary import Vocabulary
 from tests.helpers import (
     abstract_model,
     call,
+    dataset,
     random_example,
     randomised,
     tiny_config,
+    windows_of,
     write_frames,
     write_video,
 )
@@ -85,14 +87,14 @@ def test_crops_are_averaged_and_unknown_is_never_anticipated():
 
 def test_recognition_is_scored_on_true_labels_however_training_fills_gaps(cache):
     config = tiny_config(cache, {"data.unlabeled": "random"})
-    data = loading.dataset(config)
+    data = dataset(config)
 
     def labels(windows):
         rng = np.random.default_rng(0)
         return [windows.example(i, rng).labels["current"] for i in range(len(windows))]
 
-    assert data.vocabulary.unknown in np.unique(labels(build.evaluation_windows(config, data)))
-    assert data.vocabulary.unknown not in np.unique(labels(build.training_windows(config, data)))
+    assert data.vocabulary.unknown in np.unique(labels(windows_of(config, training=False)))
+    assert data.vocabulary.unknown not in np.unique(labels(windows_of(config, training=True)))
 
 
 @pytest.mark.parametrize("start_frame", [7, 15, 17, 68])
@@ -111,7 +113,7 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
     }.get(source, {"data.input": "features", "data.feature_lookahead": ahead})
     config = tiny_config(tmp_path / "cache", changes | {"data.annotations": table, "data.fps": 15})
     model = randomised(abstract_model(config, actions=2))
-    scorer = make_scorer(model, get_params(model), build.layout(config))
+    scorer = make_scorer(model, get_params(model), resolve(config).score.batching.layout())
 
     def scores(first_changed):
         changed = frames.copy()
@@ -119,9 +121,7 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
         write_video(tmp_path / "v.avi", changed, fps=15)
         write_frames(tmp_path / "v", changed)
         np.save(tmp_path / "v.npy", changed[ahead:, 0, :16, 0] / 255)
-        windows = build.evaluation_windows(
-            config, loading.prepared(config, loading.dataset(config))
-        )
+        windows = windows_of(config, training=False)
         (batch,) = pipeline.evaluation_batches(windows, 6, 1)
         return np.concatenate([part[0].ravel() for part in scorer(batch).probabilities.values()])
 

@@ -7,16 +7,25 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import UserError, build, loading, weights
+from arr_jax import UserError
+from arr_jax.config.resolve import resolve
 from arr_jax.data import demo
 from arr_jax.data.sources.features import MANIFEST
-from arr_jax.extraction import Extractor
 from arr_jax.main import main
 from arr_jax.models.encoders.registry import BACKBONES
 from arr_jax.models.freezing import frozen_names
 from arr_jax.models.params import get_params, with_params
-from arr_jax.workdir import Workdir
-from tests.helpers import call, tiny_config, write_files
+from arr_jax.runs.weights import Weights
+from arr_jax.runs.workdir import Workdir
+from arr_jax.stages.extract import Extractor
+from tests.helpers import (
+    abstract_model,
+    call,
+    dataset,
+    starting,
+    tiny_config,
+    write_files,
+)
 
 FROZEN = {"model.encoder.trains": "none", "data.eval_crops": 1}
 
@@ -39,15 +48,12 @@ def test_a_runs_features_are_what_its_encoder_gives_for_the_centre_crop(trained,
     arr_jax.extract(trained, tmp_path, changes)
     pixels = tiny_config(cache, {"data.eval_crops": 1})
     stored = tiny_config(cache, {"data.input": "features", "data.media": tmp_path})
-    data = loading.dataset(pixels)
-    moved, frozen = weights.stored_weights(Workdir(trained))
-    encoder = with_params(build.model(pixels, data.vocabulary), moved | frozen).encoder
+    model = abstract_model(pixels, Workdir(trained).vocabulary())
+    encoder = with_params(model, Workdir(trained).restore().params).encoder
 
-    clips = build.evaluation_windows(stored, loading.dataset(stored)).clips
-    (read,) = clips.read("demo_001", np.array([0, 0.375, 0.74, 30.1]), None, None)
+    read = dataset(stored).input.vectors("demo_001", np.array([0, 0.375, 0.74, 30.1]))
 
-    earlier = np.array([0, 0.375, 0.375, 30])
-    (centre,) = build.evaluation_windows(pixels, data).clips.pixels("demo_001", earlier)
+    centre = dataset(pixels).input.centre("demo_001", np.array([0, 0.375, 0.375, 30]))
     np.testing.assert_allclose(read, call(encoder, centre), atol=1e-5)
 
 
@@ -67,15 +73,16 @@ def test_a_frozen_encoder_runs_once_for_any_number_of_runs(tmp_path, encoded):
     assert results["trained_on_split"] is False
 
 
+def feature_key(config, params):
+    experiment, weights = resolve(config), Weights(params, {"encoder": ""})
+    return Extractor(experiment.extract, experiment.input, weights).manifest.key
+
+
 def test_features_are_keyed_by_what_changes_them(config):
-    data = loading.dataset(config)
-
     def key(changes=(), edit=lambda params: {}):
-        changed = tiny_config(changes=changes)
-        start = weights.Start(params | edit(params), {"encoder": ""}, [])
-        return Extractor.of(changed, start).manifest.key
+        return feature_key(tiny_config(changes=changes), params | edit(params))
 
-    params = weights.starting_weights(config, build.model(config, data.vocabulary), data).params
+    params = starting(config).params
     hidden, out = (f"encoder.blocks.0.mlp_adapter.{layer}.kernel" for layer in ("hidden", "out"))
     assert key() == key({"data.num_clips": 2}) == key(edit=lambda p: {hidden: p[hidden] + 1})
 
@@ -88,8 +95,7 @@ def test_features_are_keyed_by_what_changes_them(config):
 
 
 def test_seeds_share_a_pretrained_encoders_features(config, monkeypatch):
-    data = loading.dataset(config)
-    model = build.model(config, data.vocabulary)
+    model = abstract_model(config)
     clip = {
         k: np.ones(v.shape, "f")
         for k, v in get_params(model.encoder).items()
@@ -101,7 +107,7 @@ def test_seeds_share_a_pretrained_encoders_features(config, monkeypatch):
 
     def key(seed):
         config.seed = seed
-        return Extractor.of(config, weights.starting_weights(config, model, data)).manifest.key
+        return feature_key(config, starting(config).params)
 
     assert key(0) == key(1)
 

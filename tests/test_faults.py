@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import UserError, loading
-from arr_jax.data import demo, text
+from arr_jax import UserError
+from arr_jax.data import demo, loading, text
 from arr_jax.data.sources import video
-from arr_jax.workdir import Workdir
+from arr_jax.runs.workdir import Workdir
 from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
 
 

@@ -7,10 +7,14 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import build, loading
 from arr_jax.example import NO_LABEL
 from arr_jax.main import main
-from tests.helpers import TINY, tiny_config, write_files
+from tests.helpers import (
+    TINY,
+    tiny_config,
+    windows_of,
+    write_files,
+)
 from tests.test_benchmark_readers import EGTEA
 
 UNKNOWN = 2
@@ -41,19 +45,18 @@ def test_a_test_clips_label_is_an_input_only_in_evaluation(
     shared_video, unlabeled, in_training, in_evaluation
 ):
     config = shared_video(unlabeled)
-    data = loading.dataset(config)
-    assert last(build.training_windows(config, data)).clips.tolist() == [
+    assert last(windows_of(config, training=True)).clips.tolist() == [
         0,
         0,
         NO_LABEL,
         in_training,
     ]
-    assert last(build.evaluation_windows(config, data)).clips.tolist() == [0, 0, 1, in_evaluation]
+    assert last(windows_of(config, training=False)).clips.tolist() == [0, 0, 1, in_evaluation]
 
 
 def test_random_labels_fill_gaps_in_evaluation_too(shared_video):
     config = shared_video("random")
-    windows = build.evaluation_windows(config, loading.dataset(config))
+    windows = windows_of(config, training=False)
     assert {last(windows, seed).clips[-1] for seed in range(20)} == {0, 1}
 
 

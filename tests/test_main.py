@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 import arr_jax
-from arr_jax.config import flatten, with_values
+from arr_jax.cli.dispatch import default_workdir
+from arr_jax.config.parsing import flatten, with_values
 from arr_jax.data import demo
-from arr_jax.main import default_workdir, main
+from arr_jax.main import main
 from tests.helpers import tiny_flags
 
 
@@ -34,7 +35,7 @@ def error(capsys, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "give a --config"),
+        ("train", "give a --config"),
         ("--config=nothing", "ablations/labels_only, "),
         ("--config=gtea", "data.annotations is not set"),
         ("--config=gtea --config.data.annotations=gone", "no annotations at gone"),

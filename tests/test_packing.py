@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from arr_jax.data import pipeline
-from arr_jax.data.clips import Clips
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.inputs import Input
 from arr_jax.data.packing import PackedWindows
 from arr_jax.data.segments import Segment
+from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
 from arr_jax.data.timing import Sampling, Timeline
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
@@ -16,10 +17,10 @@ from arr_jax.vocabulary import Vocabulary
 TARGETS = 90
 
 
-class Ends(Clips):
+class Ends(Input):
     """A clip is its video's number and its end."""
 
-    def read(self, video, ends, labels, rng):
+    def read(self, video, ends, labels, rng, training):
         return [np.column_stack([np.full(len(ends), int(video)), ends])]
 
 
@@ -31,17 +32,18 @@ def random_case(seed):
         Segment(str(rng.integers(3)), start, start + rng.uniform(0.2, 4), i, "")
         for i, start in enumerate(starts)
     )
-    data = Dataset(Vocabulary(tuple(map(str, range(TARGETS)))), {"train": segments}, {})
     ahead, t = rng.choice([0.5, 1, 2]), int(rng.integers(1, 9))
     sampling = Sampling(t, 2, ahead, ahead / rng.choice([1, 2]))
-    windows = Windows(data, segments, sampling, Ends(), "unknown", training=True)
+    input = Ends(sampling=sampling, encoder=None)
+    data = Dataset(Vocabulary(tuple(map(str, range(TARGETS)))), {"train": segments}, input)
+    windows = Windows(data, Labelling((RECOGNITION, ANTICIPATION), "unknown"), training=True)
     return windows, PackedWindows(windows, int(rng.integers(t, 40)), seed)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_packed_window_is_the_targets_own_moved_by_at_most_half_a_step(seed):
     windows, packed = random_case(seed)
-    sampling, targets, seen = windows.sampling, {s.action: s for s in windows.targets}, []
+    sampling, targets, seen = windows.input.sampling, {s.action: s for s in windows.targets}, []
     for index in range(packed.count(epoch=1)):
         example = packed.example(index, np.random.default_rng(0), epoch=1)
         used = np.unique(example.windows[example.observed])

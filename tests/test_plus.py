@@ -5,16 +5,21 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import build, weights
-from arr_jax.data.dataset import Dataset
-from arr_jax.data.label_noise import NoisyLabelClips
+from arr_jax.data.label_noise import LabelNoise
 from arr_jax.data.segments import Segment
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.example import NO_LABEL
 from arr_jax.models.layers import LAST
+from arr_jax.runs.workdir import Workdir
 from arr_jax.vocabulary import Vocabulary
-from arr_jax.workdir import Workdir
-from tests.helpers import abstract_model, random_example, randomised, results, tiny_config
+from tests.helpers import (
+    abstract_model,
+    random_example,
+    randomised,
+    results,
+    starting,
+    tiny_config,
+)
 
 WORDS = Vocabulary(
     ("cut a", "cut b", "eat b", "mix c"), ("cut", "cut", "eat", "mix"), tuple("abbc")
@@ -32,7 +37,7 @@ def plus(trained, cache, tmp_path_factory):
 
 def test_one_vector_embeds_and_scores_an_action_and_is_the_sum_of_its_parts():
     model = randomised(
-        build.model(
+        abstract_model(
             tiny_config(changes={"model.tied_actions": True, "data.input": "labels"}), WORDS
         )
     )
@@ -68,10 +73,10 @@ def test_prior_adjustment_divides_by_a_power_of_the_counts():
 
 
 def test_noise_replaces_its_share_of_labels_with_plausible_wrong_ones():
-    clips = NoisyLabelClips(WORDS, [Segment("v", 0, 1, a, "") for a in range(5)], share=0.5)
+    noise = LabelNoise(WORDS, [Segment("v", 0, 1, a, "") for a in range(5)], share=0.5)
     true = np.array([0, 1, 3, WORDS.unknown, NO_LABEL])
 
-    noisy = np.array([clips.read("v", None, true, np.random.default_rng(i))[0] for i in range(400)])
+    noisy = np.array([noise(true, np.random.default_rng(i)) for i in range(400)])
 
     np.testing.assert_allclose((noisy != true).mean(axis=0), [0.5] * 4 + [0], atol=0.08)
     mistakes = [set(column) - {label} for column, label in zip(noisy.T, true, strict=True)]
@@ -79,9 +84,7 @@ def test_noise_replaces_its_share_of_labels_with_plausible_wrong_ones():
 
 
 def test_it_trains_on_a_finished_runs_encoder_and_adjusts_only_the_ranking(plus, trained):
-    theirs, ours = (
-        {**a, **b} for a, b in map(weights.stored_weights, map(Workdir, (trained, plus)))
-    )
+    theirs, ours = (Workdir(run).restore().params for run in (trained, plus))
     scores = results(plus)
     saved = Predictions.load(plus / "scores/val.npz", Workdir(plus).vocabulary())
 
@@ -93,11 +96,9 @@ def test_it_trains_on_a_finished_runs_encoder_and_adjusts_only_the_ranking(plus,
 def test_init_from_matches_verbs_and_nouns_by_name(plus, cache):
     config = tiny_config(cache, PLUS | {"init_from": plus})
     words = Vocabulary(("slide pink",), ("slide",), ("pink",))
-    old = weights.stored_weights(Workdir(plus))[0]
+    old = Workdir(plus).restore().params
 
-    new = weights.starting_weights(
-        config, build.model(config, words), Dataset(words, {}, {})
-    ).params
+    new = starting(config, words).params
 
     np.testing.assert_array_equal(new["actions.parts.0"], old["actions.parts.0"][[2, 3]])
     assert not np.isin(new["actions.parts.1"][0], old["actions.parts.1"]).any()

@@ -7,12 +7,18 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import UserError, loading
-from arr_jax.config import with_values
+from arr_jax import UserError
+from arr_jax.config.parsing import with_values
 from arr_jax.data import preparation
 from arr_jax.data.sources.prepared import FrameStore, PreparedVideo
 from arr_jax.data.sources.video import Video
-from tests.helpers import numbered_frames, tiny_config, write_files, write_video
+from tests.helpers import (
+    dataset,
+    numbered_frames,
+    tiny_config,
+    write_files,
+    write_video,
+)
 
 NAMES = ("a", "b", "c")
 
@@ -31,7 +37,7 @@ def config(tmp_path):
 
 
 def prepared(config):
-    videos = loading.dataset(config).videos
+    videos = dataset(config).input.videos
     return [name for name, video in videos.items() if isinstance(video, PreparedVideo)]
 
 
@@ -40,7 +46,7 @@ def test_a_stored_frame_is_never_later_and_at_most_an_interval_earlier(config, f
     monkeypatch.setattr(preparation, "_FRAMES_A_PIECE", 4)
     config.prepare.fps = fps
     arr_jax.prepare(config)
-    video, times = loading.dataset(config).videos["a"], np.arange(250) / 100
+    video, times = dataset(config).input.videos["a"], np.arange(250) / 100
 
     pixels = video.read(times, 32)
 
@@ -105,7 +111,7 @@ def test_a_changed_source_setting_or_record_is_noticed_and_a_move_is_not(config,
     assert prepared(config) == ["a", "b", "c"]
 
     write_video(tmp_path / "moved/a.avi", numbered_frames(25))
-    records = loading.dataset(config).videos["b"].records
+    records = dataset(config).input.videos["b"].records
     records.write_bytes(records.read_bytes()[:-1])
     assert prepared(config) == ["c"]
 
@@ -115,7 +121,7 @@ def test_a_changed_source_setting_or_record_is_noticed_and_a_move_is_not(config,
 
 def test_damaged_records_are_named(config):
     arr_jax.prepare(config)
-    video = loading.dataset(config).videos["a"]
+    video = dataset(config).input.videos["a"]
     stored = video.records.read_bytes()
     video.records.write_bytes(stored[:200] + bytes(5000) + stored[5200:])
     with pytest.raises(UserError, match=r"is damaged\. Delete it"):

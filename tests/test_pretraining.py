@@ -7,18 +7,19 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import UserError, build, loading, weights
+from arr_jax import UserError
 from arr_jax.data import demo
 from arr_jax.data.footage import StepWindows
 from arr_jax.main import main
-from arr_jax.training.logs import TrainingLog
-from arr_jax.workdir import Workdir
+from arr_jax.runs.workdir import Workdir
 from tests.helpers import (
     damaged,
     logged,
     numbered_frames,
+    starting,
     tiny_config,
     tiny_flags,
+    train_until_interrupted,
     write_files,
     write_video,
 )
@@ -28,11 +29,6 @@ PRETRAIN = {"pretrain.steps": 6}
 
 def pretraining(cache, changes=()):
     return tiny_config(cache, PRETRAIN | dict(changes))
-
-
-def starting(config):
-    data = loading.dataset(config)
-    return weights.starting_weights(config, build.model(config, data.vocabulary), data)
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +66,8 @@ def test_one_command_pretrains_and_then_trains(whole, trained):
     assert not (trained / "pretrain").exists()
 
 
-def test_a_run_stopped_in_pretraining_resumes_to_the_same_end(whole, cache, tmp_path, monkeypatch):
-    def stop_at_5(self, step, *args, write=TrainingLog.write):
-        write(self, step, *args)
-        if step == 5:
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLog, "write", stop_at_5)
-        arr_jax.train(pretraining(cache), tmp_path)
+def test_a_run_stopped_in_pretraining_resumes_to_the_same_end(whole, cache, tmp_path):
+    train_until_interrupted(pretraining(cache), tmp_path, last=5)
     with pytest.raises(UserError, match=r"pretrain\.steps is 6 there"):
         arr_jax.train(pretraining(cache, {"pretrain.steps": 7}), tmp_path)
     more = {"pretrain.videos": [demo.render(cache, 6).parent]}
@@ -200,7 +189,7 @@ def test_egteas_test_clips_are_skipped(cache, tmp_path, windows_read):
     assert ((times[:, -1] < 30) | (times[:, 0] >= 35)).all()
     assert times.min() == 0 and times.max() > 59
     reusing = changes | {"model.decoder.weights": tmp_path / "run"}
-    assert starting(pretraining(cache, reusing)).seen_videos == []
+    assert starting(pretraining(cache, reusing)).seen_videos == set()
     with pytest.raises(UserError, match="which this run holds out"):
         starting(pretraining(cache, reusing | {"data.fold": 2}))
 

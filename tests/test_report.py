@@ -10,11 +10,11 @@ import pytest
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.config import with_values
+from arr_jax.config.parsing import flatten, with_values
 from arr_jax.main import main
 from arr_jax.reporting import paper
+from arr_jax.runs.workdir import Workdir
 from arr_jax.vocabulary import Vocabulary
-from arr_jax.workdir import Workdir
 from tests.helpers import randomised, results, tiny_config
 from tests.test_aim import random_clips, tiny_aim
 
@@ -67,7 +67,9 @@ def test_without_the_videos_the_page_says_what_it_leaves_out(run, tmp_path):
 def test_runs_that_differ_only_in_seed_share_a_row(trained, tmp_path):
     for name, seed, clips, top1 in [("a", 0, 4, 10), ("b", 1, 4, 20), ("c", 0, 2, 33)]:
         run = shutil.copytree(trained, tmp_path / name)
-        Workdir(run).write_config(tiny_config(changes={"seed": seed, "data.num_clips": clips}))
+        Workdir(run).write_settings(
+            flatten(tiny_config(changes={"seed": seed, "data.num_clips": clips}))
+        )
         scores = results(run)
         scores["action"]["top1"] = top1
         Workdir(run).write({"results.json": scores})
@@ -85,7 +87,7 @@ def test_only_a_run_on_a_benchmarks_video_stands_beside_the_papers_figure():
     def recall(name, classes=3806, **changes):
         config = with_values(arr_jax.load_config(name), changes)
         row = paper.row(config, Vocabulary(tuple(map(str, range(classes)))))
-        return row and row.figures["action"]["mean_top5"]
+        return row and row.metrics["action"]["mean_top5"]
 
     names = "table5_random", "table5_gpt2", "table5_kinetics", "table6_vivit", "table7_frames8"
     assert [recall(f"ablations/{name}") for name in names] == [14.1, 16.0, 16.5, 15.8, 16.8]

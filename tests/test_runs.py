@@ -8,18 +8,19 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import UserError, build, weights
+from arr_jax import UserError
 from arr_jax.data import demo
-from arr_jax.data.dataset import Dataset
 from arr_jax.main import main
+from arr_jax.runs import checkpoints
+from arr_jax.runs.workdir import FORMAT_VERSION, Workdir
 from arr_jax.vocabulary import Vocabulary
-from arr_jax.workdir import FORMAT_VERSION, Workdir
 from tests.helpers import (
     assert_same_log,
     finish,
     launch,
     logged,
     results,
+    starting,
     tiny_config,
     tiny_flags,
     train_until_interrupted,
@@ -27,13 +28,10 @@ from tests.helpers import (
 
 
 def stored(workdir):
-    return weights.stored_weights(Workdir(workdir))
-
-
-def start(config, vocabulary):
-    return weights.starting_weights(
-        config, build.model(config, vocabulary), Dataset(vocabulary, {}, {})
-    )
+    """The weights in a run's last checkpoint, and those in its `frozen/`."""
+    run = Workdir(workdir)
+    paths = run.path / f"checkpoints/{run.checkpoints.latest_step}", run.path / "frozen"
+    return [checkpoints._load(path, "params")[0] for path in paths]
 
 
 def test_a_run_leaves_its_log_and_results(trained):
@@ -52,7 +50,7 @@ def test_a_run_leaves_its_log_and_results(trained):
 
 
 def test_frozen_weights_stay_and_all_others_move(trained, config):
-    before = start(config, Workdir(trained).vocabulary()).params
+    before = starting(config, Workdir(trained).vocabulary()).params
     moved, frozen = stored(trained)
 
     assert "encoder.blocks.0.attention.qkv.kernel" in frozen
@@ -117,7 +115,7 @@ def test_a_finished_run_trains_no_further_and_its_data_may_move(run, config, cac
     scores = arr_jax.train(config, run)
 
     assert (logged(run), scores) == before
-    assert Workdir(run).config().data.annotations == config.data.annotations
+    assert Workdir(run).settings()["data.annotations"] == config.data.annotations
 
 
 def test_a_score_on_training_data_is_marked(run):
@@ -160,7 +158,7 @@ def test_a_diverging_run_stops_before_it_saves(config, tmp_path):
     config.train.learning_rate = 1e30
     with pytest.raises(UserError, match="not finite at step 2"):
         arr_jax.train(config, tmp_path)
-    assert not Workdir(tmp_path).has_run()
+    assert Workdir(tmp_path).kind() is None
 
 
 def test_init_from_takes_the_body_and_the_head_rows_whose_names_match(trained, cache):
@@ -168,8 +166,8 @@ def test_init_from_takes_the_body_and_the_head_rows_whose_names_match(trained, c
     vocabulary = Vocabulary(("new", old.actions[4]))
     changes = {"data.frames_per_clip": 1, "seed": 1}
 
-    fresh = start(tiny_config(cache, changes), vocabulary).params
-    params = start(tiny_config(cache, changes | {"init_from": trained}), vocabulary).params
+    fresh = starting(tiny_config(cache, changes), vocabulary).params
+    params = starting(tiny_config(cache, changes | {"init_from": trained}), vocabulary).params
 
     for name, value in (moved | frozen).items():
         if "_head." in name:
@@ -178,7 +176,7 @@ def test_init_from_takes_the_body_and_the_head_rows_whose_names_match(trained, c
             value = value.mean(axis=0, keepdims=True)
         np.testing.assert_allclose(params[name], value, rtol=1e-6, err_msg=name)
     with pytest.raises(UserError, match=r"Set model\.encoder\.heads=2"):
-        start(tiny_config(cache, {"init_from": trained, "model.encoder.heads": 4}), vocabulary)
+        starting(tiny_config(cache, {"init_from": trained, "model.encoder.heads": 4}), vocabulary)
 
 
 def test_a_fine_tuned_run_stands_alone_and_remembers_what_its_source_saw(run, cache, tmp_path):

@@ -5,11 +5,18 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax import UserError, build, loading
+from arr_jax import UserError
 from arr_jax.data.sources.frames import frame_folders
 from arr_jax.data.sources.video import Video
 from arr_jax.example import NO_LABEL
-from tests.helpers import numbered_frames, tiny_config, write_files, write_frames, write_video
+from tests.helpers import (
+    numbered_frames,
+    tiny_config,
+    windows_of,
+    write_files,
+    write_frames,
+    write_video,
+)
 
 
 def open_frames(root, name, fps=None):
@@ -95,7 +102,7 @@ def features(tmp_path):
 
 
 def window(config):
-    windows = build.evaluation_windows(config, loading.dataset(config))
+    windows = windows_of(config, training=False)
     return windows.example(0, np.random.default_rng(0))
 
 

@@ -7,10 +7,12 @@ import pytest
 import torch
 
 import arr_jax
-from arr_jax import build, weights
+from arr_jax.config.resolve import resolve
 from arr_jax.example import NO_LABEL, Steps
-from arr_jax.models.params import get_params
+from arr_jax.models.next_feature import NextFeature
+from arr_jax.models.params import abstract, get_params
 from arr_jax.parallel.devices import Layout
+from arr_jax.runs.weights import Weights
 from arr_jax.training.objectives import joint_loss, next_feature_loss
 from arr_jax.training.optimizer import adam, warmup_cosine
 from arr_jax.training.step import TrainState, make_step
@@ -52,14 +54,19 @@ def test_either_loss_can_be_cut_back():
     model, key = randomised(abstract_model(config)), jax.random.key(0)
     y = np.asarray(jax.nn.log_softmax(call(model, example, key)["next"]))
 
-    sums, _ = jax.jit(build.objective(config))(model, example, key)
+    sums, _ = jax.jit(joint_loss, static_argnums=3)(
+        model, example, key, resolve(config).fit.last_only
+    )
 
     assert sums.keys() == {"loss", "prediction_loss"}
     assert sums["loss"] == pytest.approx(-y[0, -1, example.labels["next"][0, -1]], rel=1e-5)
 
 
 def test_next_feature_loss_is_line_4_of_algorithm_1():
-    model, key = randomised(build.next_feature_model(tiny_config())), jax.random.key(0)
+    model, key = (
+        randomised(abstract(NextFeature, resolve(tiny_config()).model, 16)),
+        jax.random.key(0),
+    )
     z = np.random.default_rng(0).standard_normal((5, 16), np.float32)
     (predicted,) = np.asarray(call(model, z[None, :4], key))
 
@@ -71,8 +78,9 @@ def test_next_feature_loss_is_line_4_of_algorithm_1():
 
 
 def test_default_schedule_warms_up_for_20_of_50_epochs():
-    plan = build.plan(arr_jax.default_config(), "train", lambda epoch: 800)
-    rates = np.asarray(plan.schedule(np.arange(5001)))
+    plan = resolve(arr_jax.default_config()).fit.plan
+    schedule = warmup_cosine(plan.learning_rate, plan.total_steps(lambda epoch: 800), plan.warmup)
+    rates = np.asarray(schedule(np.arange(5001)))
     assert rates.argmax() == pytest.approx(2000, abs=1)
     np.testing.assert_allclose(rates[[1000, 2000, 3500, 5000]], [5e-5, 1e-4, 5e-5, 0], atol=1e-7)
 
@@ -100,7 +108,7 @@ def test_padding_and_micro_batches_do_not_change_the_update(model):
     rng = np.random.default_rng(0)
     examples = [random_example(tiny_config(), rng) for _ in range(3)]
     batch = jax.tree.map(lambda *leaves: np.stack(leaves), *examples)
-    trained, frozen = weights.split_frozen(model, jax.device_get(get_params(model)))
+    trained, frozen = Weights(jax.device_get(get_params(model))).split(model)
     optimizer = optax.sgd(1.0)
 
     def update(most_per_device):

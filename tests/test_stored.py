@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import arr_jax
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
 from arr_jax.main import main
 from tests.helpers import assert_same_log, results
 

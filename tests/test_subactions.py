@@ -9,7 +9,7 @@ from flax import nnx
 
 import arr_jax
 from arr_jax import UserError
-from arr_jax.config import with_values
+from arr_jax.config.parsing import with_values
 from arr_jax.data import demo
 from arr_jax.discovery.embedding import Embedding
 from arr_jax.evaluation import segmentation

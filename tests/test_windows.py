@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from arr_jax.data import pipeline
-from arr_jax.data.clips import PixelClips
 from arr_jax.data.crops import Crops
-from arr_jax.data.dataset import Dataset
+from arr_jax.data.dataset import Dataset, Sides
+from arr_jax.data.inputs import PixelInput
 from arr_jax.data.segments import Segment
 from arr_jax.data.sources.video import Video
+from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
@@ -25,16 +26,12 @@ def make(tmp_path_factory):
     video = Video(write_video(tmp_path_factory.mktemp("windows") / "v.avi", frames))
     rows = {"train": TRAIN, "val": [(3, 4, 7)]}
     splits = {split: [Segment("v", *row, "") for row in rows[split]] for split in rows}
-    data = Dataset(Vocabulary(tuple("abcdefgh")), splits, {"v": video})
-    sampling, crops = Sampling(4, 2, 1.0, 1.0), Crops(32, 16, 3)
-    return lambda training: Windows(
-        data,
-        splits["train"],
-        sampling,
-        PixelClips(data.videos, sampling, crops, training),
-        "unknown",
-        training=training,
+    input = PixelInput(
+        sampling=Sampling(4, 2, 1.0, 1.0), encoder=None, crops=Crops(32, 16, 3), videos={"v": video}
     )
+    data = Dataset(Vocabulary(tuple("abcdefgh")), splits, input, Sides(scored="train"))
+    labelling = Labelling((RECOGNITION, ANTICIPATION), "unknown")
+    return lambda training: Windows(data, labelling, training=training)
 
 
 def example(windows, index, seed=0):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterable, Sequence
@@ -11,8 +12,9 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from arr_jax.data.inputs import Input
 from arr_jax.data.segments import UNSPLIT, Annotations, Segment, Subsets
-from arr_jax.data.sources.features import Features, Manifest
+from arr_jax.data.sources.features import Features
 from arr_jax.data.sources.media import Media, Spelling
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.vocabulary import Vocabulary
@@ -22,10 +24,20 @@ _SLACK_SECONDS = 1.0  # By how much labels may miss the end of their video.
 
 
 @dataclasses.dataclass(frozen=True)
+class Sides:
+    """Which splits a run trains on, and which it scores."""
+
+    train: tuple[str, ...] = ("train",)
+    scored: str = "val"
+    spares_holdout: bool = False  # Whether training leaves out the videos of `holdout`.
+
+
+@dataclasses.dataclass(frozen=True)
 class Dataset:
     vocabulary: Vocabulary
     splits: dict[str, list[Segment]]  # "train", "val" and any "test", with background, in order.
-    videos: dict[str, Any]  # The `Pixels` or the `Features` of those that were opened.
+    input: Input
+    sides: Sides = dataclasses.field(default_factory=Sides)
     spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # The fullest of each.
     subsets: Subsets = dataclasses.field(default_factory=dict)
 
@@ -35,33 +47,34 @@ class Dataset:
             return _hold_out(self.splits["train"], salt=split)[1]
         return self.splits.get(split, [])
 
-    def training_segments(self, train_splits: Sequence[str], eval_split: str) -> list[Segment]:
-        left_out = set(self.segments(eval_split)) if eval_split == "holdout" else set()
-        chosen = {segment for split in train_splits for segment in self.segments(split)}
+    @functools.cached_property
+    def training(self) -> list[Segment]:
+        """The segments that a run may learn from, in order."""
+        left_out = set(self.segments("holdout")) if self.sides.spares_holdout else set()
+        chosen = {segment for split in self.sides.train for segment in self.segments(split)}
         return sorted(chosen - left_out)
 
+    @property
+    def held_out(self) -> list[Segment]:
+        """The targets of any split that a run may not learn from."""
+        return self.targets(
+            sorted(set(itertools.chain(*self.splits.values())) - set(self.training))
+        )
+
     def targets(self, segments: Iterable[Segment]) -> list[Segment]:
+        """The segments that are actions, and not background."""
         return [segment for segment in segments if segment.action != self.vocabulary.unknown]
-
-    def held_out(self, training: Iterable[Segment]) -> list[Segment]:
-        """The targets of any split that are not among the `training` segments."""
-        return self.targets(sorted(set(itertools.chain(*self.splits.values())) - set(training)))
-
-    def manifests(self) -> list[Manifest]:
-        """Those of the features that `extract` wrote."""
-        found = {getattr(video, "manifest", None) for video in self.videos.values()}
-        return sorted(filter(None, found), key=lambda manifest: manifest.key)
 
 
 def open_dataset(
-    annotations: Annotations, media: Media, *, with_test: bool = False, share: slice = slice(None)
+    annotations: Annotations, media: Media, input: Input, sides: Sides, share: slice = slice(None)
 ) -> Dataset:
     """Finds and opens the annotated videos, and reports all problems at once.
 
-    A test set's videos are needed only `with_test`. Of the sorted videos, only `share` are opened.
+    A test set's videos are needed only to score it. Of the sorted videos, only `share` are opened.
     """
     problems = list(annotations.problems)
-    used = {name: rows for name, rows in annotations.splits.items() if with_test or name != "test"}
+    used = {k: rows for k, rows in annotations.splits.items() if k != "test" or k == sides.scored}
     paths = _find_files(list(itertools.chain(*used.values())), media, problems)
     spellings = _fullest_spellings(paths)
     names = _names(spellings)
@@ -78,13 +91,10 @@ def open_dataset(
     raise_problems(list(dict.fromkeys(problems)))
     if UNSPLIT in splits:
         splits["train"], splits["val"] = _hold_out(splits.pop(UNSPLIT), salt="val")
-    return Dataset(
-        annotations.vocabulary,
-        {"train": [], "val": []} | splits,
-        videos,
-        {names[path]: spelling for path, spelling in spellings.items()},
-        annotations.subsets,
-    )
+    splits = {"train": [], "val": []} | splits
+    fullest = {names[path]: spelling for path, spelling in spellings.items()}
+    data = Dataset(annotations.vocabulary, splits, input, sides, fullest, annotations.subsets)
+    return dataclasses.replace(data, input=input.opened(videos, data.vocabulary, data.training))
 
 
 def _find_files(segments: Sequence[Segment], media: Media, problems: list[str]) -> dict[str, Path]:

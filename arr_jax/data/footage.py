@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from arr_jax.data import timing
-from arr_jax.data.clips import FeatureClips
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.segments import Segment
+from arr_jax.data.inputs import FeatureInput
+from arr_jax.data.segments import Segment, by_video
 from arr_jax.data.sources import media
 from arr_jax.data.text import clean_name
+from arr_jax.errors import UserError
 from arr_jax.example import Steps
 
 
@@ -20,30 +21,51 @@ class Footage(NamedTuple):
     """One video. It is known again by its name or by its content."""
 
     name: str
-    content: str  # Of its file. Empty for frames and features.
+    content: str  # A hash of its file. Empty for frames and features.
     gaps: Sequence[tuple[float, float]] = ()  # The held-out segments, which are not to be seen.
 
     def shows(self, segment: Segment) -> bool:
         return not any(a <= segment.start and segment.stop <= b for a, b in self.gaps)
 
 
-def own_footage(data: Dataset, training: Sequence[Segment]) -> dict[str, Footage]:
-    """The videos of the `training` segments, without any other target that lies in them."""
-    gaps = collections.defaultdict(list)
-    for segment in data.held_out(training):
-        gaps[segment.video].append((segment.start, segment.stop))
-    names = sorted({segment.video for segment in training})
-    return {name: Footage(name, _content(data, name), gaps[name]) for name in names}
+class Corpus(NamedTuple):
+    """The videos to pre-train on: the dataset's by name, and outside ones by content."""
+
+    videos: dict[str, Footage]
+    paths: dict[str, Path]
+    outside: dict[str, Path]  # The paths of those that are not the dataset's.
+    skipped: dict[str, str]  # Why each other file is left out. Later steps add to it.
+
+    @classmethod
+    def of(cls, data: Dataset, folders: Sequence[Path]) -> "Corpus":
+        """The training videos, without any held-out target in them, and the folders' videos."""
+        require_videos(folders)
+        gaps = by_video(data.held_out)
+        videos = {
+            name: Footage(name, _content(data, name), [(s.start, s.stop) for s in gaps[name]])
+            for name in by_video(data.training)
+        }
+        skipped: dict[str, str] = {}
+        outside = _outside_files(folders, data, skipped)
+        paths = {name: data.input.videos[name].path for name in videos} | outside
+        videos |= {key: Footage(clean_name(path.stem), key) for key, path in outside.items()}
+        return cls(videos, paths, outside, skipped)
 
 
-def outside_files(
+def require_videos(folders: Sequence[Path]) -> None:
+    for folder in folders:
+        if not (folder.is_dir() and any(media.files(folder, media.VIDEO_SUFFIXES))):
+            raise UserError(f"there is no folder of videos at {folder}. Check pretrain.videos.")
+
+
+def _outside_files(
     folders: Sequence[Path], data: Dataset, skipped: dict[str, str]
 ) -> dict[str, Path]:
-    """The folders' videos by their content, each once. Those of the dataset are `skipped`."""
+    """The folders' videos, keyed by content. Copies, and the dataset's own, go to `skipped`."""
     rows = [segment for rows in data.splits.values() for segment in rows]
     names = {media.Spelling.of(video).stem for video in {s.video for s in rows}}
     names |= {segment.id for segment in rows}  # EGTEA's trimmed clips are named so.
-    contents = {_content(data, name) for name in data.videos}
+    contents = {_content(data, name) for name in data.input.videos}
     found: dict[str, Path] = {}
     for path in (path for root in folders for path in media.files(root, media.VIDEO_SUFFIXES)):
         try:
@@ -58,13 +80,13 @@ def outside_files(
     return found
 
 
-def leaked(seen: Sequence[Footage], data: Dataset, training: Sequence[Segment]) -> list[str]:
+def leaked(seen: Sequence[Footage], data: Dataset) -> list[str]:
     """The videos in which `seen` shows a target that this run holds out."""
     known = collections.defaultdict(list)
     for video in seen:
         known[video.name].append(video)
         known[video.content or video.name].append(video)
-    held_out = data.held_out(training)
+    held_out = data.held_out
     same = {
         name: known[name] + known[media.Spelling.of(name).stem] + known[_content(data, name)]
         for name in {segment.video for segment in held_out}
@@ -73,17 +95,17 @@ def leaked(seen: Sequence[Footage], data: Dataset, training: Sequence[Segment]) 
 
 
 def _content(data: Dataset, name: str) -> str:
-    path = data.videos[name].path if name in data.videos else Path()
+    path = data.input.videos[name].path if name in data.input.videos else Path()
     is_video = path.suffix.lower() in media.VIDEO_SUFFIXES
     return media.file_fingerprint(path, with_time=False) if is_video else ""
 
 
-def window_ends(clips: FeatureClips, key: str, video: Footage, interval: float) -> np.ndarray:
+def window_ends(input: FeatureInput, key: str, video: Footage, interval: float) -> np.ndarray:
     """The multiples of `interval` at which a whole window of steps ends, clear of the gaps."""
-    features, sampling = clips.videos[key], clips.sampling
+    features, sampling = input.videos[key], input.sampling
     ends = timing.grid(float(features.times[-1]), interval)
-    steps = sampling.clip_ends(ends)
-    usable = (clips.is_observed(key, steps) & clips.is_stored(key, steps)).all(axis=1)
+    steps = sampling.ends_until(ends)
+    usable = (input.is_observed(key, steps) & input.is_stored(key, steps)).all(axis=1)
     # A clip reaches back by δ and a stored row may be as old again. One that sees ahead by some
     # frames sees as far behind.
     earliest = steps[:, 0] - 2 * sampling.clip_seconds - 2 * features.times[0]
@@ -93,10 +115,10 @@ def window_ends(clips: FeatureClips, key: str, video: Footage, interval: float) 
 
 
 class StepWindows:
-    """The windows that end at these times of each video."""
+    """Unlabelled windows of features, anchored at the given times of each video."""
 
-    def __init__(self, clips: FeatureClips, ends: Mapping[str, np.ndarray]) -> None:
-        self.clips = clips
+    def __init__(self, input: FeatureInput, ends: Mapping[str, np.ndarray]) -> None:
+        self._input = input
         self._videos = [key for key, times in ends.items() for _ in times]
         self._ends = np.concatenate([[], *ends.values()])
 
@@ -104,8 +126,8 @@ class StepWindows:
         return len(self._videos)
 
     def example(self, index: int, rng: np.random.Generator | None = None, epoch: int = 0) -> Steps:
-        steps = self.clips.sampling.clip_ends(self._ends[index])
-        return Steps(self.clips.features(self._videos[index], steps), np.ones((), bool))
+        steps = self._input.sampling.ends_until(self._ends[index])
+        return Steps(self._input.vectors(self._videos[index], steps), np.ones((), bool))
 
     def sample(self, most: int) -> Iterator[np.ndarray]:
         """The features of evenly spaced windows."""

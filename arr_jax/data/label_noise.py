@@ -6,16 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Int
 
-from arr_jax.data.clips import Clips, Ends, Labels, Views
 from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL
 from arr_jax.vocabulary import Vocabulary, part_indices
 
 
-class NoisyLabelClips(Clips):
+class LabelNoise:
     """Replaces a `share` of the clips' labels, each by that of a random training segment.
 
-    That has another action with the same verb or noun where there is one, and any other otherwise.
+    The segment has another action with the same verb or noun or, failing that, any other action.
     """
 
     def __init__(self, vocabulary: Vocabulary, training: Sequence[Segment], share: float) -> None:
@@ -26,13 +25,13 @@ class NoisyLabelClips(Clips):
         )
         self._mistakes = functools.cache(self._list_mistakes)
 
-    def read(self, video: str, ends: Ends, labels: Labels, rng: np.random.Generator) -> Views:
+    def __call__(self, labels: Int[np.ndarray, " t"], rng: np.random.Generator) -> np.ndarray:
         noisy = labels.tolist()
         for i, (chance, draw) in enumerate(rng.random((len(labels), 2)).tolist()):
             if chance < self._share and noisy[i] != NO_LABEL:
                 mistakes = self._mistakes(noisy[i])
                 noisy[i] = mistakes[int(draw * len(mistakes))]
-        return [np.array(noisy, labels.dtype)]
+        return np.array(noisy, labels.dtype)
 
     def _list_mistakes(self, label: int) -> Int[np.ndarray, " x"]:
         others = self._actions[self._actions != label]

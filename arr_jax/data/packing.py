@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from arr_jax.data.tasks import Window
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL, Example
 
@@ -36,41 +37,42 @@ class PackedWindows:
     """The same targets as `windows`, in examples of `k` clips."""
 
     def __init__(self, windows: Windows, k: int, seed: int) -> None:
-        self.clips = windows.clips
         self._windows, self._k, self._seed = windows, k, seed
         self._m = max(k // 2, 1)  # Few stretches hold more targets than this.
-        self._videos = np.unique([s.video for s in windows.targets], return_inverse=True)[1]
+        self._videos = np.unique(windows.anchors.videos, return_inverse=True)[1]
         self._packs = functools.lru_cache(maxsize=2)(self._pack)
 
     def count(self, epoch: int) -> int:
         return len(self._packs(epoch).bounds) - 1
 
     def example(self, index: int, rng: np.random.Generator, epoch: int) -> Example:
-        packs, sampling = self._packs(epoch), self._windows.sampling
+        windows, packs = self._windows, self._packs(epoch)
+        sampling = windows.input.sampling
         first, last = packs.bounds[index : index + 2]
-        targets = self._windows.targets[first:last]
+        video, upcoming = windows.anchors.videos[first], windows.anchors.upcoming[first:last]
         points, slots = np.unique(
             packs.points[first:last, None] - sampling.steps_back, return_inverse=True
         )
         ends = packs.phases[first] + points * sampling.clip_seconds
-        (clips,), observed, labels = self._windows.read(targets[0].video, ends, rng)
+        (clips,), observed, labels = windows.read(video, ends, rng)
 
         def padded(x: np.ndarray, size: int = self._m, fill: int = 0) -> np.ndarray:
             return np.concatenate([x, np.full((size - len(x), *x.shape[1:]), fill, x.dtype)])
 
-        upcoming = np.array([s.action for s in targets])
-        answers = self._windows.task_labels(targets[0].video, ends[slots], labels[slots], upcoming)
+        known = Window(windows.timelines[video], ends[slots], labels[slots], upcoming)
+        answers = windows.labelling.labels(known)
         return Example(
             clips=padded(clips, self._k),
             windows=padded(slots),
             observed=padded(observed[slots]),
             labels={name: padded(x, fill=NO_LABEL) for name, x in answers.items()},
-            real=padded(np.ones(len(targets), bool)),
+            real=padded(np.ones(last - first, bool)),
         )
 
     def _pack(self, epoch: int) -> _Packs:
-        sampling, rng = self._windows.sampling, np.random.default_rng([self._seed, epoch, 0, 1])
+        sampling = self._windows.input.sampling
+        rng = np.random.default_rng([self._seed, epoch, 0, 1])
         phases = rng.uniform(0, sampling.clip_seconds, self._videos.max() + 1)[self._videos]
-        points = sampling.nearest_points(self._windows.starts, phases)
+        points = sampling.nearest_points(self._windows.anchors.times, phases)
         sizes = sampling.num_clips, self._k, self._m
         return _Packs(points, phases, pack(self._videos.tolist(), points.tolist(), *sizes))

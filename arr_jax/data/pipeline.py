@@ -15,11 +15,10 @@ import grain
 import jax
 import numpy as np
 
-from arr_jax.data.clips import PixelClips
 from arr_jax.data.windows import Windows
 from arr_jax.example import Example
 
-Task = TypeVar("Task")
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Slots = Sequence[int] | None  # The places in each batch to read, if not all.
 
@@ -70,12 +69,12 @@ def evaluation_batches(
 
 
 def in_background(
-    work: Callable[[Task], Result], tasks: Sequence[Task], threads: int, ahead: int = 0
+    work: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int = 0
 ) -> Generator[Result]:
     """`map`, computed a little ahead. Threads are enough, since decoding runs outside the GIL."""
     # Grain's own read-ahead of 500 would hold gigabytes of pixels.
     options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, 2 * threads))
-    results = grain.MapDataset.source(tasks).map(work).to_iter_dataset(options)
+    results = grain.MapDataset.source(items).map(work).to_iter_dataset(options)
     with contextlib.closing(iter(results)) as iterator:
         yield from iterator
 
@@ -103,8 +102,8 @@ def _batches(
     def batch(step: int) -> Any:
         return stack(example(step * len(places) + i) for i in range(len(places)))
 
-    if not isinstance(getattr(source, "clips", None), PixelClips):
-        # Such a window takes less time to read than to hand from one thread to another.
+    if threads == 1:
+        # A window of features or labels takes less time to read than to pass between threads.
         yield from in_background(batch, steps, threads=1)
         return
     numbers = range(steps.start * len(places), steps.stop * len(places))

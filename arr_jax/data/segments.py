@@ -1,6 +1,8 @@
 """What every annotation reader produces."""
 
+import collections
 import dataclasses
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from arr_jax.vocabulary import Vocabulary
@@ -33,3 +35,11 @@ class Annotations:
     subsets: Subsets = dataclasses.field(default_factory=dict)
     covers_videos: bool = False  # Whether labels run to each video's end, as frame-wise ones do.
     shares_videos: bool = False  # Whether the benchmark splits by clip, as EGTEA does.
+
+
+def by_video(segments: Iterable[Segment]) -> dict[str, list[Segment]]:
+    """Groups segments by their video. Any other video has an empty list."""
+    groups = collections.defaultdict(list)
+    for segment in segments:
+        groups[segment.video].append(segment)
+    return groups

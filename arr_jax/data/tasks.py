@@ -24,5 +24,15 @@ class Task(NamedTuple):
     labels: Callable[[Window], Shaped[np.ndarray, "*m t"]]
 
 
+class Labelling(NamedTuple):
+    """The tasks that a run learns, and the label that training gives to unannotated time."""
+
+    tasks: tuple[Task, ...]
+    unlabeled: str  # "unknown", "random" or "previous", as in Table 1.
+
+    def labels(self, window: Window) -> dict[str, Shaped[np.ndarray, "*m t"]]:
+        return {task.head.name: task.labels(window) for task in self.tasks}
+
+
 RECOGNITION = Task(CURRENT, lambda window: window.labels)
 ANTICIPATION = Task(NEXT, lambda window: timing.next_labels(window.labels, window.upcoming))

@@ -39,7 +39,7 @@ def grid(duration: float, interval: float) -> Float[np.ndarray, " x"]:
 
 @dataclasses.dataclass(frozen=True)
 class Sampling:
-    """Where the clips of a target's window lie (section 3.1)."""
+    """Where a window's clips, and each clip's frames, lie in time (section 3.1)."""
 
     num_clips: int  # T
     frames_per_clip: int  # n
@@ -57,15 +57,21 @@ class Sampling:
         return steps + np.rint(extra * (steps / max(self.num_clips - 1, 1)) ** 3).astype(int)
 
     def clip_ends(self, target_start: Float[np.ndarray, "*x"] | float) -> Float[np.ndarray, "*x t"]:
-        """e_t = s − τa − (T − t)·δ."""
-        starts = np.asarray(target_start)[..., None]
-        return starts - self.anticipation_time - self.steps_back * self.clip_seconds
+        """The clips before a target that starts at s: e_t = s − τa − (T − t)·δ."""
+        return self.ends_until(self.anchor_time(target_start))
+
+    def anchor_time(self, target_start: ArrayLike) -> Float[np.ndarray, "*x"]:
+        """The latest time that a target may see, e_T = s − τa."""
+        return np.asarray(target_start) - self.anticipation_time
+
+    def ends_until(self, time: ArrayLike) -> Float[np.ndarray, "*x t"]:
+        """The end of each clip of the window that is anchored at `time`."""
+        return np.asarray(time)[..., None] - self.steps_back * self.clip_seconds
 
     def nearest_points(
-        self, target_start: Float[np.ndarray, " x"], phase: Float[np.ndarray, " x"]
+        self, last_end: Float[np.ndarray, " x"], phase: Float[np.ndarray, " x"]
     ) -> Int[np.ndarray, " x"]:
         """The j for which `phase` + j·δ is nearest to e_T. Only training may shift a window so."""
-        last_end = target_start - self.anticipation_time
         return np.rint((last_end - phase) / self.clip_seconds).astype(int)
 
     @functools.cached_property
@@ -74,7 +80,7 @@ class Sampling:
         return np.arange(1 - self.frames_per_clip, 1) * self.clip_seconds / self.frames_per_clip
 
     def frame_times(self, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
-        """Those before the video repeat its first frame."""
+        """The times of each clip's frames. Times before the video repeat its first frame."""
         return np.maximum(ends[..., None] + self.frame_offsets, 0)
 
 

@@ -1,20 +1,40 @@
-"""The window of labelled clips that leads up to each target (section 3.1)."""
+"""The window of labelled clips that leads up to each anchor (section 3.1)."""
 
-import collections
+import copy
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from arr_jax.data import timing
-from arr_jax.data.clips import Clips
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.segments import Segment
-from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Window
+from arr_jax.data.inputs import Input
+from arr_jax.data.segments import Segment, by_video
+from arr_jax.data.tasks import Labelling, Window
+from arr_jax.errors import UserError
 from arr_jax.example import NO_LABEL, Example
+
+
+class Anchors(NamedTuple):
+    """The video and the time at which each window ends. A window sees nothing later."""
+
+    videos: list[str]
+    times: Float[np.ndarray, " windows"]
+    upcoming: Int[np.ndarray, " windows"]  # The action that starts τa later, or `NO_LABEL`.
+
+    @classmethod
+    def before(cls, targets: Sequence[Segment], sampling: timing.Sampling) -> "Anchors":
+        """An anchor τa before each target."""
+        times = sampling.anchor_time([target.start for target in targets])
+        return cls([s.video for s in targets], times, np.array([s.action for s in targets]))
+
+    def clip_ends(self, sampling: timing.Sampling) -> Iterator[tuple[str, np.ndarray]]:
+        """Each video in turn, with the ends of its windows' clips as [windows, t]."""
+        for video, group in itertools.groupby(range(len(self.videos)), self.videos.__getitem__):
+            yield video, sampling.ends_until(self.times[list(group)])
 
 
 class Reading(NamedTuple):
@@ -24,76 +44,69 @@ class Reading(NamedTuple):
 
 
 class Windows:
-    """One window for each target among `segments`.
+    """One window for each target of the dataset's training side, or of its scored split.
 
-    Training windows take labels from `segments` alone. Evaluation windows take them from all rows,
-    and keep gaps as *unknown* except in what a label encoder is given.
+    Training windows take labels from the training side alone. Evaluation windows take them from all
+    rows, and keep gaps as *unknown* except in what a label encoder is given.
     """
 
-    def __init__(
-        self,
-        dataset: Dataset,
-        segments: Sequence[Segment],
-        sampling: timing.Sampling,
-        clips: Clips,
-        unlabeled: str,
-        *,
-        training: bool,
-    ) -> None:
-        self.targets, self.clips, self.sampling = dataset.targets(segments), clips, sampling
-        self.starts = np.array([target.start for target in self.targets])
-        self._dataset, self._segments = dataset, segments
-        self._unlabeled, self._training = unlabeled, training
-        self._ends = sampling.clip_ends(self.starts)
+    def __init__(self, data: Dataset, labelling: Labelling, *, training: bool) -> None:
+        self.data, self.input, self.labelling, self.training = data, data.input, labelling, training
+        self.targets = data.targets(data.training if training else data.segments(data.sides.scored))
+        if not self.targets:
+            split = " and ".join(data.sides.train) if training else data.sides.scored
+            key = "data.train_splits" if training else "data.eval_split (holdout is part of train)"
+            raise UserError(f"there are no actions in {split}. Add some, or change {key}.")
+        self.anchors = Anchors.before(self.targets, self.input.sampling)
+        self._ends = self.input.sampling.ends_until(self.anchors.times)
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self._ends)
 
     def count(self, epoch: int) -> int:
         return len(self)
 
-    def problems(self) -> list[str]:
-        """Why some windows cannot be read."""
-        return [
-            problem
-            for video, ends in self._ends_by_video()
-            for problem in self.clips.problems(video, ends[timing.is_observed(ends)])
-        ]
+    def reading(self, input: Input) -> Self:
+        """The same windows on another form of their input: prepared frames, or cached features."""
+        windows = copy.copy(self)
+        windows.input = input
+        return windows
 
-    def true_labels(self) -> Int[np.ndarray, "targets t"]:
+    def true_labels(self) -> Int[np.ndarray, "windows t"]:
         """Every window's labels, with gaps as *unknown* whatever training fills them with."""
         return self._labels[0]
 
     def example(self, index: int, rng: np.random.Generator, epoch: int = 0) -> Example:
-        """Reads a target's window: once for training, or once for each evaluation crop."""
-        target, (true, previous) = self.targets[index], self._labels
-        views, observed, labels = self._read(
-            target.video,
-            self._ends[index],
-            self._observed[index],
-            true[index],
-            previous[index],
-            rng,
-        )
-        answers = self.task_labels(target.video, self._ends[index], labels, target.action)
+        """Reads a window: once for training, or once for each evaluation crop."""
+        video, ends, observed = self.anchors.videos[index], self._ends[index], self._observed[index]
+        true, previous = self._labels
+        views, _, labels = self._read(video, ends, observed, true[index], previous[index], rng)
+        window = Window(self.timelines[video], ends, labels, self.anchors.upcoming[index])
         m, t = len(views), len(observed)
         return Example(
             clips=views.reshape(m * t, *views.shape[2:]),
             windows=np.arange(m * t).reshape(m, t),
             observed=np.array([observed] * m),
-            labels={name: np.array([x] * m) for name, x in answers.items()},
+            labels={name: np.array([x] * m) for name, x in self.labelling.labels(window).items()},
             real=np.ones(m, bool),
         )
 
     def read(self, video: str, ends: Float[np.ndarray, " k"], rng: np.random.Generator) -> Reading:
         """Any clips of a video, labelled as these windows are."""
-        timeline, observed = self._timelines[video], self.clips.is_observed(video, ends)
+        timeline, observed = self.timelines[video], self.input.is_observed(video, ends)
         true = np.where(observed, timeline.labels(ends), NO_LABEL)
         return self._read(video, ends, observed, true, timeline.previous_actions(ends), rng)
 
-    def task_labels(self, video: str, ends: Any, labels: Any, upcoming: Any) -> dict[str, Any]:
-        window = Window(self._timelines[video], ends, labels, upcoming)
-        return {task.head.name: task.labels(window) for task in (RECOGNITION, ANTICIPATION)}
+    @functools.cached_property
+    def timelines(self) -> dict[str, timing.Timeline]:
+        """Each video's labels, as far as these windows may know them."""
+        data = self.data
+        visible = data.training if self.training else itertools.chain(*data.splits.values())
+        hidden = by_video(data.held_out if self.training else [])
+        return {
+            video: timing.Timeline(segments, data.vocabulary.unknown, hidden[video])
+            for video, segments in by_video(visible).items()
+        }
 
     def _read(
         self,
@@ -104,48 +117,33 @@ class Windows:
         previous: Int[np.ndarray, " k"],
         rng: np.random.Generator,
     ) -> Reading:
-        unknown = self._dataset.vocabulary.unknown
-        filled = timing.fill_gaps(true, previous, unknown, self._unlabeled, rng)
-        views = self.clips.read(video, ends[observed], filled[observed], rng)
+        unknown = self.data.vocabulary.unknown
+        filled = timing.fill_gaps(true, previous, unknown, self.labelling.unlabeled, rng)
+        views = self.input.read(video, ends[observed], filled[observed], rng, self.training)
         clips = np.zeros((len(views), len(ends), *views[0].shape[1:]), views[0].dtype)
         for crop, view in zip(clips, views, strict=True):
             crop[observed] = view
-        return Reading(clips, observed, filled if self._training else true)
+        return Reading(clips, observed, filled if self.training else true)
 
     @functools.cached_property
-    def _observed(self) -> Bool[np.ndarray, "targets t"]:
-        return np.concatenate([self.clips.is_observed(*group) for group in self._ends_by_video()])
+    def _observed(self) -> Bool[np.ndarray, "windows t"]:
+        groups = self.anchors.clip_ends(self.input.sampling)
+        return np.concatenate([self.input.is_observed(video, ends) for video, ends in groups])
 
     @functools.cached_property
-    def _timelines(self) -> dict[str, timing.Timeline]:
-        everything = itertools.chain(*self._dataset.splits.values())
-        visible = set(self._segments if self._training else everything)
-        held_out, unknown = (
-            _by_video(self._dataset.held_out(visible)),
-            self._dataset.vocabulary.unknown,
-        )
-        return {
-            video: timing.Timeline(segments, unknown, held_out[video])
-            for video, segments in _by_video(visible).items()
-        }
-
-    @functools.cached_property
-    def _labels(self) -> tuple[Int[np.ndarray, "targets t"], Int[np.ndarray, "targets t"]]:
+    def _labels(self) -> tuple[Int[np.ndarray, "windows t"], Int[np.ndarray, "windows t"]]:
         """Each clip's label, and the last action to have stopped before it."""
-        groups = [(self._timelines[video], ends) for video, ends in self._ends_by_video()]
+        groups = [(self.timelines[v], x) for v, x in self.anchors.clip_ends(self.input.sampling)]
         true = np.concatenate([timeline.labels(ends) for timeline, ends in groups])
         before = np.concatenate([timeline.previous_actions(ends) for timeline, ends in groups])
-        unlabelled = np.array([target.action == NO_LABEL for target in self.targets])
-        return np.where(self._observed & ~unlabelled[:, None], true, NO_LABEL), before
-
-    def _ends_by_video(self) -> Iterator[tuple[str, Float[np.ndarray, "windows t"]]]:
-        indices = range(len(self.targets))
-        for video, group in itertools.groupby(indices, key=lambda i: self.targets[i].video):
-            yield video, self._ends[list(group)]
+        return np.where(self._observed, true, NO_LABEL), before
 
 
-def _by_video(segments: Iterable[Segment]) -> dict[str, list[Segment]]:
-    groups = collections.defaultdict(list)
-    for segment in segments:
-        groups[segment.video].append(segment)
-    return groups
+def unreadable(data: Dataset) -> list[str]:
+    """The reasons, if any, why a window that the run trains on or scores cannot be read."""
+    sampling, used = data.input.sampling, {*data.training, *data.segments(data.sides.scored)}
+    return [
+        problem
+        for video, ends in Anchors.before(data.targets(sorted(used)), sampling).clip_ends(sampling)
+        for problem in data.input.problems(video, ends[timing.is_observed(ends)])
+    ]

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from arr_jax.example import Frames
 from arr_jax.models.nam import nearest
 
-_INSTANCES, _FRAMES, _BACKGROUND = 16, 24, 64  # In a step.
+_INSTANCES, _FRAMES, _BACKGROUND = 16, 24, 64  # How many of each a step samples.
 _CANDIDATES = 256  # The frames of another instance among which the nearest is sought.
 _REACH = 0.03  # How far a positive may be from its anchor, as a share of the mean instance.
 
@@ -19,7 +19,7 @@ _REACH = 0.03  # How far a positive may be from its anchor, as a share of the me
 class Instance(NamedTuple):
     video: str
     action: str
-    rows: Int[np.ndarray, " x"]  # Its foreground frames.
+    rows: Int[np.ndarray, " x"]  # The indices of its frames in the video's track.
 
 
 def runs(values: Int[np.ndarray, " t"]) -> Iterator[tuple[int, int, int]]:
@@ -29,7 +29,7 @@ def runs(values: Int[np.ndarray, " t"]) -> Iterator[tuple[int, int, int]]:
 
 
 class FrameExamples:
-    """Pairs each sampled frame with one near it in time, or with that one's like elsewhere."""
+    """Pairs sampled frames with positives: a frame close in time, or its match elsewhere."""
 
     def __init__(
         self,

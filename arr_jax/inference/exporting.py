@@ -20,7 +20,7 @@ def write(model: Model, path: Path) -> None:
     bound = with_params(model.structure, jax.device_get(model.params))
     sampling, size, t = model.sampling, model.crops.size, model.sampling.num_clips
     clip = jax.ShapeDtypeStruct((sampling.frames_per_clip, size, size, 3), np.uint8)
-    features = jax.ShapeDtypeStruct((t, model.config.model.encoder.width), np.float32)
+    features = jax.ShapeDtypeStruct((t, model.width), np.float32)
 
     functions: dict[str, tuple[Any, list[Any]]] = {
         "encode": (functools.partial(encode_clip, bound), [clip]),

@@ -10,19 +10,17 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 from tqdm.auto import tqdm
 
-from arr_jax import build, weights
-from arr_jax.config import reads_pixels
+from arr_jax.config.experiment import Experiment
 from arr_jax.data import timing
-from arr_jax.data.crops import Crops
+from arr_jax.data.inputs import PixelInput
 from arr_jax.data.sources.video import Video, open_videos
 from arr_jax.errors import UserError
 from arr_jax.inference.stream import Prediction, Stream
 from arr_jax.models.arr import ARR
-from arr_jax.models.freezing import compress
 from arr_jax.models.heads import CURRENT
-from arr_jax.models.params import Params, with_params
+from arr_jax.models.params import Params, abstract, with_params
 from arr_jax.parallel import devices
-from arr_jax.workdir import Workdir
+from arr_jax.runs.workdir import Workdir
 
 UNKNOWN = "unknown"
 LISTED = 5
@@ -40,25 +38,24 @@ def decode_window(
 
 
 class Model:
-    def __init__(self, run: Workdir) -> None:
-        run.require_checkpoint()
-        self.config, self.vocabulary = run.config(), run.vocabulary()
-        if not reads_pixels(self.config):
+    """Predicts the current and the next action, on one device, from the centre crop of a video."""
+
+    def __init__(self, experiment: Experiment, run: Workdir) -> None:
+        if not isinstance(input := experiment.input, PixelInput):
             raise UserError(
-                f"{run} was trained on {self.config.data.input}, so it has no encoder for video. "
-                "Train one with data.input=video; model.encoder.trains=none keeps that cheap."
+                f"{run} was trained on {experiment.settings['data.input']}, so it has no encoder "
+                "for video. Train one with data.input=video; model.encoder.trains=none keeps that "
+                "cheap."
             )
-        devices.keep_compilations()
-        self.sampling = build.sampling(self.config)
-        self.crops = Crops(self.config.data.short_side, self.config.data.crop_size, count=1)
-        self.structure = build.model(self.config, self.vocabulary)
-        self._layout = layout = devices.Layout.single()
-        trained, frozen = weights.stored_weights(run)
-        self.params = layout.put_params(compress(self.structure, trained | frozen))
+        self.sampling, self.crops, self.width = input.sampling, input.crops, input.encoder.width
+        self.vocabulary = run.vocabulary()
+        self.structure = abstract(ARR, experiment.model, input.encoder, self.vocabulary)
+        self._layout = devices.Layout.single()
+        self.params = self._layout.put_params(run.restore().for_inference(self.structure))
         self.encode, self.decode = self.compiled(encode_clip), self.compiled(decode_window)
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function(arr, *inputs)` as a function of the inputs, from and to NumPy."""
+        """Compiles `function(arr, *inputs)`. The result takes just the inputs, and gives NumPy."""
 
         def call(params: Params, *inputs: Array) -> Any:
             return function(with_params(self.structure, params), *inputs)
@@ -71,6 +68,7 @@ class Model:
         return self.vocabulary.actions
 
     def stream(self) -> Stream:
+        """A new stream, which takes live frames one at a time."""
         return Stream(self.sampling, self.crops, self.encode, self._ranked)
 
     def predict(self, video: str | os.PathLike[str]) -> list[Prediction]:
@@ -78,7 +76,7 @@ class Model:
         return list(self.through(*open_videos([Path(video).expanduser()])))
 
     def through(self, video: Video) -> Iterator[Prediction]:
-        """The same, one at a time. It streams just the frames that the clips need."""
+        """Yields the rows of `predict` one at a time. Only the clips' own frames are streamed."""
         ends = timing.grid(float(video.times[-1]), self.sampling.clip_seconds)
         times, stream = np.unique(self.sampling.frame_times(ends)), self.stream()
         pushed = (stream.push(*x) for x in zip(video.each(times), times, strict=True))

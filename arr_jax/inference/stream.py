@@ -77,7 +77,7 @@ class Stream:
     def _cropped(self, frame: Frame) -> Frame:
         height, width = scaled(frame.shape[:2], self._crops.short_side)
         image = av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")
-        return self._crops.spread(image.reformat(width, height).to_ndarray()[None])[0][0].copy()
+        return self._crops.centre(image.reformat(width, height).to_ndarray()[None])[0].copy()
 
     def _predict(self) -> Prediction:
         places = len(self._features) - 1 - self._sampling.steps_back

@@ -45,7 +45,7 @@ def release_memory() -> None:
 
 
 def explain(error: Exception) -> str | None:
-    """Words for a failure of the devices that is no fault of the code."""
+    """A message for users if the error is a device or a host failing, and otherwise None."""
     if "RESOURCE_EXHAUSTED" in str(error):
         return "the device is out of memory. Lower train.micro_batch_size, or set train.remat=true."
     if jax.distributed.is_initialized() and re.search("Gloo|NCCL|UNAVAILABLE", str(error)):
@@ -86,7 +86,7 @@ class Layout:
         shards_weights: bool = False,
         local: bool = False,
     ) -> "Layout":
-        """Over the devices of all hosts, or only the `local` ones."""
+        """Spreads a batch over the devices of all hosts, or only over the `local` ones."""
         devices = jax.local_devices() if local else jax.devices()
         share = math.ceil(batch_size / len(devices))
         per_device = math.ceil(share / math.ceil(share / most_per_device))  # The least padding.
@@ -125,7 +125,7 @@ class Layout:
         return jax.device_put(weights, self.shardings(weights))
 
     def gather(self, weights: Tree) -> Tree:
-        """Brings them back to every host, one at a time."""
+        """Brings whole weights back to every host, one array at a time."""
         if self.shards_weights:
             return jax.tree.map(lambda x: np.asarray(jax.device_put(x, self.replicated)), weights)
         return jax.device_get(weights)
@@ -149,3 +149,16 @@ class Layout:
             return jax.make_array_from_process_local_data(self.micro_batches, x)
 
         return jax.device_put(jax.tree.map(fold, batch), self.micro_batches)
+
+
+@dataclasses.dataclass(frozen=True)
+class Batching:
+    """What a config asks of a layout, before any device is known."""
+
+    size: int  # Examples a step, over all devices.
+    most_per_device: int | None
+    shards_weights: bool
+
+    def layout(self, usual_per_device: int | None = None, local: bool = False) -> Layout:
+        most = self.most_per_device or usual_per_device or self.size
+        return Layout.of(self.size, most, self.shards_weights, local)

@@ -1,5 +1,6 @@
 """The processes of one run, each on its own host. With one, nothing here touches the network."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -32,6 +33,11 @@ def join(coordinator: str, count: int | None, index: int | None, auto: bool) -> 
     except (RuntimeError, ValueError) as error:
         raise UserError(f"cannot join the other hosts: {error} Check distributed.*.") from None
     barrier()  # The first exchange allows less delay than later ones, so it happens now.
+
+
+def cores() -> int:
+    """The CPU cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def is_main() -> bool:

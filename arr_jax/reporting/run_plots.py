@@ -1,38 +1,32 @@
 """A finished run's plots. A notebook can call each, and `report` shows them all."""
 
+import dataclasses
 import functools
 import itertools
 import json
-import os
 
 import numpy as np
+from jaxtyping import UInt8
 
-from arr_jax import build, loading
-from arr_jax.config import reads_pixels
-from arr_jax.data.clips import PixelClips
-from arr_jax.data.crops import Crops
+from arr_jax.config.experiment import Experiment
+from arr_jax.data import loading
+from arr_jax.data.inputs import PixelInput
 from arr_jax.data.segments import Segment
 from arr_jax.data.timing import is_observed
 from arr_jax.errors import UserError
 from arr_jax.evaluation import metrics
 from arr_jax.evaluation.predictions import Predictions
-from arr_jax.files import read_json
 from arr_jax.inference.model import Model
 from arr_jax.reporting import plots
 from arr_jax.reporting.plots import Figure
-from arr_jax.workdir import Workdir
+from arr_jax.runs.workdir import Workdir
 
 _MOST_CLASSES, _MOST_CLIPS = 30, 8
 
 
-class Plots:
-    """Where the run lacks what a plot needs, its method raises `UserError`, saying what."""
-
-    def __init__(self, workdir: str | os.PathLike[str] | Workdir) -> None:
-        self._run = workdir if isinstance(workdir, Workdir) else Workdir(workdir)
-        if not self._run.has_run():
-            raise UserError(f"{self._run} holds no run. Name a trained run's folder.")
-        self._config, self._actions = self._run.config(), self._run.vocabulary().actions
+class RunPlots:
+    def __init__(self, experiment: Experiment, run: Workdir) -> None:
+        self._experiment, self._run, self._actions = experiment, run, run.vocabulary().actions
 
     def curves(self) -> Figure:
         """The losses of each stage."""
@@ -49,7 +43,7 @@ class Plots:
 
     def recall(self) -> Figure:
         """The recall of the most frequent actions, from probabilities that are not adjusted."""
-        labels, k = self._predictions.labels, int(self._config.evaluation.headline[-1])
+        labels, k = self._predictions.labels, int(self._experiment.score.headline[-1])
         hits = metrics.ranks(self._predictions.probabilities, labels) < k
         values = {
             f"({np.sum(labels == c)}) {self._actions[c]}": 100 * hits[labels == c].mean()
@@ -59,10 +53,8 @@ class Plots:
 
     def transitions(self) -> Figure:
         """The paper's figure 2: what follows each action, among the scored targets."""
-        places, counts = (
-            {c: i for i, c in enumerate(self._frequent)},
-            np.zeros((len(self._frequent), len(self._frequent) + 1)),
-        )
+        places = {action: i for i, action in enumerate(self._frequent)}
+        counts = np.zeros((len(places), len(places) + 1))  # The last column is any other action.
         for first, second in itertools.pairwise(sorted(self._predictions.targets)):
             if first.video == second.video and first.action in places:
                 counts[places[first.action], places.get(second.action, -1)] += 1
@@ -73,11 +65,8 @@ class Plots:
         """The paper's figure 6: right and wrong predictions, with each clip's last frame."""
         rows = {}
         for number, (target, guess, probability) in enumerate(self._chosen(count), start=1):
-            verdict = (
-                "right"
-                if guess == target.action
-                else f"wrong, as {self._actions[target.action]} came"
-            )
+            came = self._actions[target.action]
+            verdict = "right" if guess == target.action else f"wrong, as {came} came"
             where, said = f"{target.video} at {target.start:.1f} s", self._actions[guess]
             title = f"{number}. {where}: {said} ({probability:.0%}) is {verdict}"
             rows[title] = list(self._window(target)[:, -1])
@@ -85,11 +74,13 @@ class Plots:
 
     def attention(self, count: int = 1) -> Figure:
         """The paper's figure 7: where the last layer looks, in the last clip before a target."""
-        if self._config.model.encoder.kind != "aim":
+        if self._experiment.settings["model.encoder.kind"] != "aim":
             raise UserError("attention is drawn only for the aim encoder.")
         targets = [target for target, _, _ in self._chosen(count)]
         clips = np.array([self._window(target)[-1] for target in targets])
-        heat = Model(self._run).compiled(lambda arr, x: arr.encoder.last_attention(x))(clips)
+        heat = Model(self._experiment, self._run).compiled(
+            lambda arr, x: arr.encoder.last_attention(x)
+        )(clips)
         titles = [
             f"{i}. {s.video}, before {self._actions[s.action]}" for i, s in enumerate(targets, 1)
         ]
@@ -97,10 +88,9 @@ class Plots:
 
     @functools.cached_property
     def _predictions(self) -> Predictions:
-        results = read_json(self._run.results) if self._run.results.exists() else {}
-        if "action" not in results:
+        if not ((results := self._run.results()) and results.action):
             raise UserError("the run has no scores on labelled targets. Run evaluate.")
-        return Predictions.load(self._run.scores(results["split"]), self._run.vocabulary())
+        return Predictions.load(self._run.scores(results.split), self._run.vocabulary())
 
     @functools.cached_property
     def _frequent(self) -> list[int]:
@@ -111,11 +101,9 @@ class Plots:
         """Right guesses and then wrong ones, evenly spaced among targets with clips to show."""
         scores, targets = self._predictions.probabilities, self._predictions.targets
         guesses = scores.argmax(axis=1)
-        seen = is_observed(self._clips.sampling.clip_ends(np.array([s.start for s in targets])))
-        fullest, right = (
-            seen.sum(axis=1) >= max(seen.sum(axis=1).max(), 1),
-            guesses == self._predictions.labels,
-        )
+        ends = self._input.sampling.clip_ends(np.array([s.start for s in targets]))
+        seen = is_observed(ends).sum(axis=1)
+        fullest, right = seen >= max(seen.max(), 1), guesses == self._predictions.labels
         rows = [
             part[len(part) // 2]
             for group in (right, ~right)
@@ -126,17 +114,17 @@ class Plots:
             raise UserError("no scored target has any video before it.")
         return [(targets[i], guesses[i], scores[i, guesses[i]]) for i in rows]
 
-    def _window(self, target: Segment) -> np.ndarray:
-        ends = self._clips.sampling.clip_ends(target.start)[-_MOST_CLIPS:]
-        if target.video not in self._clips.videos:
+    def _window(self, target: Segment) -> UInt8[np.ndarray, "t n h w c"]:
+        """The last few observed clips before a target."""
+        ends = self._input.sampling.clip_ends(target.start)[-_MOST_CLIPS:]
+        if target.video not in self._input.videos:
             raise UserError(f"the annotations no longer have {target.video}.")
-        return self._clips.pixels(target.video, ends[is_observed(ends)])[0]
+        return self._input.centre(target.video, ends[is_observed(ends)])
 
     @functools.cached_property
-    def _clips(self) -> PixelClips:
-        if not reads_pixels(self._config):
-            raise UserError(f"the run read {self._config.data.input}, so it has no frames to show.")
-        crops = Crops(self._config.data.short_side, self._config.data.crop_size, count=1)
-        return PixelClips(
-            loading.dataset(self._config).videos, build.sampling(self._config), crops, False
-        )
+    def _input(self) -> PixelInput:
+        input, kind = self._experiment.input, self._experiment.settings["data.input"]
+        if not isinstance(input, PixelInput):
+            raise UserError(f"the run read {kind}, so it has no frames to show.")
+        videos = loading.dataset(self._experiment.data, input).input.videos
+        return dataclasses.replace(input, videos=videos)

@@ -5,16 +5,14 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from arr_jax import summaries
-from arr_jax.config import flatten, with_values
-from arr_jax.config_checks import INCIDENTAL_KEYS
 from arr_jax.data.segments import PARTS
+from arr_jax.errors import UserError
 from arr_jax.evaluation.metrics import METRICS
-from arr_jax.files import read_json
-from arr_jax.reporting import paper
-from arr_jax.workdir import Workdir
+from arr_jax.evaluation.results import Results
+from arr_jax.reporting import paper, summaries
+from arr_jax.runs.workdir import Workdir
 
-_REPEATS = (INCIDENTAL_KEYS | {"seed", "data.fold"}) - {"evaluation.prior_adjustment"}
+Groups = dict[frozenset, list[tuple[Workdir, Results]]]  # Runs, by their recipe's row.
 
 
 class Table(NamedTuple):
@@ -23,81 +21,64 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def of_run(run: Workdir, results: dict[str, Any]) -> Table:
-    rows = summaries.figure_rows(results)
+def of_run(run: Workdir, results: Results) -> Table:
+    rows = summaries.metric_rows(results)
     if published := _published(run, results):
-        rows |= {f"the paper's {published.title}: {k}": v for k, v in published.figures.items()}
-    cells = [
-        [name, *(_spread([x[m]] if m in x else []) for m in METRICS)] for name, x in rows.items()
-    ]
-    return Table(
-        f"{summaries.scored(results)} {summaries.headline(results['headline'])}",
-        ["", *METRICS],
-        cells,
-    )
+        rows |= {f"the paper's {published.title}: {k}": v for k, v in published.metrics.items()}
+    cells = [[k, *(_spread([x[m]] if m in x else []) for m in METRICS)] for k, x in rows.items()]
+    caption = f"{summaries.scored(results)} {summaries.headline(results.headline)}"
+    return Table(caption, ["", *METRICS], cells)
 
 
 def of_subactions(results: dict[str, Any]) -> Table:
-    rows = [
-        [k, *(f"{x[m]:.1f}" for m in ("mof", "miou"))]
-        for k, x in summaries.subaction_rows(results).items()
-    ]
+    scored = summaries.subaction_rows(results).items()
+    rows = [[name, f"{x['mof']:.1f}", f"{x['miou']:.1f}"] for name, x in scored]
     return Table(summaries.nodes_in_use(results), ["", "mof", "miou"] if rows else [], rows)
 
 
 def across(runs: Sequence[Workdir]) -> list[Table]:
     """A table for each task, and in it a row for the runs that differ only in fold and seed."""
-    tasks: dict[Any, dict[Any, list[tuple[Workdir, dict]]]] = collections.defaultdict(dict)
+    tasks: dict[Any, Groups] = collections.defaultdict(dict)
     for run in runs:
-        config, results = run.config(), read_json(run.results)
-        recipe = frozenset((k, v) for k, v in flatten(config).items() if k not in _REPEATS)
-        task = (
-            config.data.annotations,
-            run.vocabulary(),
-            results["split"],
-            config.data.anticipation_time,
-            results["input"] == "labels",
-        )
-        tasks[task].setdefault(recipe, []).append((run, results))
+        if not ((results := run.results()) and results.action):
+            raise UserError(f"{run} has no scores of anticipation to compare. Leave it out.")
+        recipe = run.recipe()
+        data = recipe.settings["data.annotations"], run.vocabulary(), results.split
+        question = recipe.settings["data.anticipation_time"], results.input == "labels"
+        tasks[data + question].setdefault(recipe.row(), []).append((run, results))
     return [_of_task(task[0], groups) for task, groups in tasks.items()]
 
 
-def _of_task(data: str, groups: dict[Any, list[tuple[Workdir, dict]]]) -> Table:
+def _of_task(data: str, groups: Groups) -> Table:
     every = [results for group in groups.values() for _, results in group]
-    main, common = every[0]["headline"]["metric"], frozenset.intersection(*groups)
-    columns = [(part, main) for part in PARTS[1:] if part in every[0]] + [
-        ("action", m) for m in METRICS
-    ]
+    main, common = every[0].headline["metric"], frozenset.intersection(*groups)
+    columns = [(part, main) for part in PARTS[1:] if getattr(every[0], part)]
+    columns += [("action", metric) for metric in METRICS]
 
-    def row(name: str, count: str, figures: Sequence[Any]) -> list[str]:
-        return [
-            name,
-            count,
-            *(_spread([x[p][m] for x in figures if m in x.get(p, {})]) for p, m in columns),
-        ]
+    def row(name: str, count: str, runs: Sequence[Any]) -> list[str]:
+        values = ([x[part][m] for x in runs if m in x.get(part, {})] for part, m in columns)
+        return [name, count, *map(_spread, values)]
 
     rows, published = [], {}
     for recipe, group in groups.items():
         name = ", ".join(f"{key}={value}" for key, value in sorted(recipe - common)) or "ARR"
-        rows.append(row(name, str(len(group)), [results for _, results in group]))
+        rows.append(row(name, str(len(group)), [results.to_dict() for _, results in group]))
         if theirs := _published(*group[0]):
-            published[theirs.title] = row(f"the paper's {theirs.title}", "", [theirs.figures])
-    first = [results["baselines"] for _, results in next(iter(groups.values()))]
-    rows += [
-        row(f"baseline: {b}", str(len(first)), [{"action": x[b]} for x in first]) for b in first[0]
-    ]
+            published[theirs.title] = row(f"the paper's {theirs.title}", "", [theirs.metrics])
+    first = [results.baselines for _, results in next(iter(groups.values()))]
+    for name in first[0]:
+        rows.append(row(f"baseline: {name}", str(len(first)), [{"action": x[name]} for x in first]))
     caption = (
-        f"{data or 'The demo'}: {every[0]['split']}{summaries.caveats(every)}. "
+        f"{data or 'The demo'}: {every[0].split}{summaries.caveats(every)}. "
         "The mean ± the standard deviation, over folds and seeds."
     )
-    return Table(
-        caption, ["", "runs", *(f"{p} {m}" for p, m in columns)], rows + list(published.values())
-    )
+    header = ["", "runs", *(f"{part} {metric}" for part, metric in columns)]
+    return Table(caption, header, [*rows, *published.values()])
 
 
-def _published(run: Workdir, results: dict[str, Any]) -> paper.Row | None:
-    config = with_values(run.config(), {"data.eval_split": results["split"]})
-    return None if results["trained_on_split"] else paper.row(config, run.vocabulary())
+def _published(run: Workdir, results: Results) -> paper.Row | None:
+    settings = {**run.settings(), "data.eval_split": results.split}
+    return None if results.trained_on_split else paper.row(settings, run.vocabulary())
 
 
 def _spread(values: Sequence[float]) -> str:

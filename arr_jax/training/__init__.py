@@ -1,1 +1,1 @@
-"""The loss, the optimiser, the step, the loop and its checkpoints."""
+"""The losses, the optimiser, the compiled step, and the loop that runs it."""

@@ -9,13 +9,15 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-from arr_jax.training.checkpoints import Totals
+from arr_jax.training.loop import Progress
 
 
 class TrainingLog:
-    def __init__(self, folder: Path, schedule: optax.Schedule, resumed_at: int) -> None:
+    """A hook that logs `every` so many steps, and the last."""
+
+    def __init__(self, folder: Path, schedule: optax.Schedule, every: int, resumed_at: int) -> None:
         """Drops what an earlier attempt logged after the step that this one resumes at."""
-        self._schedule = schedule
+        self._schedule, self._every = schedule, every
         self._file = (folder / "metrics.jsonl").open("a+b")
         self._file.seek(0)
         whole = [line for line in self._file if line.endswith(b"\n")]
@@ -26,9 +28,12 @@ class TrainingLog:
             Event(wall_time=time.time(), step=resumed_at + 1, session_log=restart)
         )
 
-    def write(self, step: int, metrics: dict[str, float], totals: Totals) -> None:
-        values = metrics | {"learning_rate": float(self._schedule(step - 1))}
-        line = {"step": step, **values, "seconds": totals.seconds, "targets": totals.targets}
+    def __call__(self, progress: Progress) -> None:
+        step = progress.step
+        if step % self._every and not progress.is_last:
+            return
+        values = progress.metrics | {"learning_rate": float(self._schedule(step - 1))}
+        line = {"step": step, **values, **progress.totals._asdict()}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
         scalars = [Summary.Value(tag=f"train/{k}", simple_value=v) for k, v in values.items()]

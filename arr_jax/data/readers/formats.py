@@ -18,9 +18,9 @@ from arr_jax.errors import UserError
 class Options:
     """The settings that a reader may need besides its path."""
 
-    fold: int
-    fps: float | None
-    background: str  # The name of the class that means "no action".
+    fold: int = 1
+    fps: float | None = None
+    background: str = "background"  # The name of the class that means "no action".
 
 
 class Format(NamedTuple):

@@ -1,9 +1,8 @@
 """Orbax checkpoints: the frozen weights once, and what trains at intervals.
 
-They hold whole arrays, whatever the devices, and come back as NumPy's.
+They hold whole arrays, whatever the devices, and come back as NumPy arrays.
 """
 
-import dataclasses
 import json
 import logging
 import os
@@ -13,27 +12,19 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import chex
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
-from arr_jax.storage import COMMIT_FILE, Folder
-from arr_jax.training.step import TrainState
+from arr_jax.runs.storage import COMMIT_FILE, Folder
+from arr_jax.runs.weights import Weights
 
 logger = logging.getLogger(__name__)
 
 _KEPT = 2
-
-
-@dataclasses.dataclass(frozen=True)
-class Totals:
-    """The work behind a checkpoint, over all of a run's restarts."""
-
-    seconds: float = 0.0
-    targets: int = 0
+_PARTS = ("params", "optimizer")
 
 
 class Checkpoints:
@@ -51,12 +42,12 @@ class Checkpoints:
     def save_frozen(self, frozen: Params) -> None:
         self._home.write(lambda: self._save(self._frozen, {"params": frozen}, {}))
 
-    def save(self, state: TrainState, totals: Totals) -> None:
+    def save(self, step: int, params: Params, optimizer: Any, totals: dict[str, Any]) -> None:
         """Returns once the checkpoint is whole on disk, and only then drops older ones."""
 
         def save() -> None:
-            parts = {"params": state.params, "optimizer": state.optimizer}
-            self._save(self._folder / str(state.step), parts, dataclasses.asdict(totals))
+            parts = {"params": params, "optimizer": optimizer}
+            self._save(self._folder / str(step), parts, totals)
             kept = set(map(str, self._steps()[-_KEPT:]))
             for path in self._folder.glob("[0-9]*"):  # Those that a kill left unfinished go too.
                 if path.name not in kept:
@@ -65,17 +56,14 @@ class Checkpoints:
 
         self._home.write(save)
 
-    def load_frozen(self, like: Params | None = None) -> Params:
-        return _load(self._frozen, {"params": like})[0]["params"]
+    def restore(self) -> Weights:
+        """The frozen weights and the last checkpoint's. All stored weights come back this way."""
+        frozen, trained = (_load(path, "params")[0] for path in (self._frozen, self._latest))
+        return Weights(frozen | trained)
 
-    def load_trained(self, like: Params | None = None) -> Params:
-        return _load(self._folder / str(self.latest_step), {"params": like})[0]["params"]
-
-    def load_state(self, like: TrainState) -> tuple[TrainState, Totals]:
-        step = self.latest_step
-        wanted = {"params": like.params, "optimizer": like.optimizer}
-        parts, notes = _load(self._folder / str(step), wanted)
-        return TrainState(jax.numpy.int32(step), **parts), Totals(**notes["totals"])
+    def optimizer_state(self, like: Any) -> tuple[Any, dict[str, Any]]:
+        """The last checkpoint's optimiser state, and the totals that were saved with it."""
+        return _load(self._latest, "optimizer", like)
 
     def set_aside_if_damaged(self) -> None:
         """Renames a newest checkpoint that does not load, where the one before it does."""
@@ -83,9 +71,11 @@ class Checkpoints:
         def check() -> None:
             *_, older, newest = (self._folder / str(step) for step in self._steps())
             try:
-                _load(newest, None)
+                for part in _PARTS:
+                    _load(newest, part)
             except UserError:
-                _load(older, None)
+                for part in _PARTS:
+                    _load(older, part)
                 aside = newest.with_name(f"damaged-{newest.name}")
                 shutil.rmtree(aside, ignore_errors=True)
                 newest.rename(aside)
@@ -93,6 +83,10 @@ class Checkpoints:
 
         if len(self._steps()) > 1:
             self._home.write(check)
+
+    @property
+    def _latest(self) -> Path:
+        return self._folder / str(self.latest_step)
 
     def _steps(self) -> list[int]:
         whole = (path.parent.name for path in self._folder.glob(f"*/{COMMIT_FILE}"))
@@ -114,25 +108,22 @@ class Checkpoints:
             ) from error
 
 
-def _load(path: Path, like: dict[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The parts that are `like` these, or else all, and the notes that were saved with them."""
+def _load(path: Path, part: str, like: Any = None) -> tuple[Any, dict[str, Any]]:
+    """One part of a checkpoint, verified against its checksum, and the checkpoint's totals."""
     try:
         notes = json.loads((path / COMMIT_FILE).read_bytes())["custom_metadata"]
-        wanted = like or dict.fromkeys(notes["checksums"])
-        empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), wanted)
-        items: dict[str, Any] = {name: ocp.args.StandardRestore(x) for name, x in empty.items()}
+        empty = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
+        items: dict[str, Any] = {part: ocp.args.StandardRestore(empty)}
         with _checkpointer() as orbax:
-            parts = dict(orbax.restore(path, ocp.args.Composite(**items)))
-        if any(_checksum(parts[name]) != notes["checksums"][name] for name in wanted):
+            values = orbax.restore(path, ocp.args.Composite(**items))[part]
+        if _checksum(values) != notes["checksums"][part]:
             raise ValueError("its values are not those that were saved")
-        if jax.tree.leaves(like):
-            chex.assert_trees_all_equal_shapes(parts, like)
     except Exception as error:
         raise UserError(
             f"cannot load {path}: {_reason(error)}. Restore it from a copy or, if there is an "
             "earlier checkpoint, run train again to go on from that."
         ) from error
-    return parts, notes
+    return values, notes["totals"]
 
 
 def _checksum(tree: Any) -> int:
@@ -152,10 +143,7 @@ def _checkpointer() -> ocp.Checkpointer:
     host = ocp.multihost.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     registry = ocp.handlers.create_default_handler_registry(
-        **{
-            name: ocp.StandardCheckpointHandler(multiprocessing_options=alone)
-            for name in ("params", "optimizer")
-        }
+        **{name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in _PARTS}
     )
     options = ocp.CompositeOptions(multiprocessing_options=alone)
     handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)

@@ -1,4 +1,4 @@
-"""The values that a config may hold, and which of them may change once a run has begun."""
+"""The values that a config may hold, alone and in combination."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.config import default_config, flatten, pretrains, reads_pixels
+from arr_jax.config.defaults import default_config, pretrains, reads_pixels
+from arr_jax.config.parsing import flatten
 from arr_jax.data.readers.formats import FORMATS
 from arr_jax.errors import raise_problems
 from arr_jax.evaluation.metrics import METRICS
@@ -45,35 +46,10 @@ _MAY_BE_ZERO |= {"distributed.process_id", "subactions.noise"}
 _MAY_BE_ZERO |= set(flatten(default_config().subactions.weights, "subactions.weights."))
 _MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead", "pretrain.steps"}
 
-INCIDENTAL_KEYS = frozenset(
-    {"data.annotations", "data.media", "data.cache", "data.threads", "data.instructions"}
-    | {"pretrain.videos", "evaluation.headline", "evaluation.prior_adjustment", *_LEVELS}
-    | set(flatten(default_config().distributed, "distributed."))
-    | {"train.micro_batch_size", "train.remat", "train.log_every", "train.checkpoint_every"}
-)
-"""Where the data lies, and how work is done and reported. None changes what a run learns."""
-
-EVALUATION_KEYS = frozenset(
-    {"data.eval_split", "data.eval_crops", "model.dtype", "model.encoder.int8", "prepare.enabled"}
-)
-"""What may also change when a trained run is scored again."""
-
-
-def training_keys(config: ConfigDict) -> frozenset[str]:
-    """What may also change while a run has only been pre-trained."""
-    shared = {"train.weight_decay"}
-    return frozenset(key for key in flatten(config) if key.startswith(("train.", "loss."))) - shared
-
 
 def check_config(config: ConfigDict) -> None:
     problems = [p for key, value in flatten(config).items() for p in _bad_value(key, value)]
     raise_problems(problems or list(_bad_combinations(config)))
-
-
-def differences(stored: ConfigDict, given: ConfigDict, ignored: frozenset[str]) -> list[str]:
-    old, new = flatten(stored), flatten(given)
-    changed = [key for key in old if old[key] != new[key] and key not in ignored]
-    return [f"{key} is {old[key]!r} there and {new[key]!r} here" for key in changed]
 
 
 def _bad_value(key: str, value: Any) -> Iterator[str]:

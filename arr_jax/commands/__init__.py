@@ -1,0 +1,1 @@
+"""The commands as Python functions. They alone turn a config into an `Experiment`."""

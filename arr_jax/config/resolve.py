@@ -1,0 +1,160 @@
+"""Turns a config into an `Experiment`. It reads no file, and touches no device."""
+
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from arr_jax.config import experiment as specs
+from arr_jax.config.checks import check_config
+from arr_jax.config.defaults import pretrains
+from arr_jax.config.parsing import flatten, with_values
+from arr_jax.data.crops import Crops
+from arr_jax.data.dataset import Sides
+from arr_jax.data.inputs import FeatureInput, FrameInput, Input, LabelInput, VideoInput
+from arr_jax.data.loading import DataSpec
+from arr_jax.data.readers.formats import FORMATS, Options
+from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
+from arr_jax.data.timing import Sampling
+from arr_jax.models.arr import ARRConfig
+from arr_jax.models.decoder import DecoderConfig
+from arr_jax.models.encoders.backbone import BackboneConfig
+from arr_jax.models.encoders.vectors import EncoderConfig
+from arr_jax.parallel.devices import Batching
+from arr_jax.parallel.hosts import cores
+
+_I3D_LOOKAHEAD = 11
+"""The features shared with frame-wise datasets see 10 frames ahead, and their flow one more."""
+
+
+def resolve(config: ConfigDict, trained_with: ConfigDict | None = None) -> specs.Experiment:
+    """Checks and resolves a config. To score a run again, `trained_with` is the one it stored."""
+    config = with_values(config, {})
+    check_config(config)
+    data, input, train = _data(config, trained_with or config), _input(config), config.train
+    recognises = config.loss.recognition and config.data.input != "labels"
+    tasks = (RECOGNITION, ANTICIPATION) if recognises else (ANTICIPATION,)
+    decoder, heads = DecoderConfig(**_sizes(config.model.decoder)), tuple(x.head for x in tasks)
+    model = ARRConfig(decoder, heads, config.model.dtype, config.model.tied_actions)
+    plan = _plan(config, "train")
+    spacing = input.sampling.clip_seconds
+    interval = config.data.feature_interval or spacing / 2
+
+    frames = config.data.frames_per_clip if config.pretrain.clips else 1
+    steps = Sampling(config.data.num_clips + 1, frames, 0, spacing)
+    folders = tuple(Path(name).expanduser().absolute() for name in config.pretrain.videos)
+    pretrain = specs.PretrainSpec(model, _plan(config, "pretrain"), folders, steps, interval)
+
+    sources = config.init_from, config.model.encoder.weights, config.model.decoder.weights
+    return specs.Experiment(
+        settings=flatten(config),
+        data=data,
+        input=input,
+        labelling=Labelling(tasks, config.data.unlabeled),
+        model=model,
+        start=specs.StartSpec(config.seed, *sources, flatten(config)),
+        extract=specs.ExtractSpec(data.cache, interval, model.dtype, plan.batching),
+        pretrain=pretrain if pretrains(config) else None,
+        fit=specs.FitSpec(model, plan, train.shared_clips, config.loss.positions == "last"),
+        score=_score(config, model, plan.batching),
+        discovery=_discovery(config),
+    )
+
+
+def _data(config: ConfigDict, trained_with: ConfigDict) -> DataSpec:
+    data = config.data
+    has_own_videos = data.media and data.input == "video"
+    return DataSpec(
+        format=data.format,
+        annotations=_path(data.annotations),
+        media=_path(data.media),
+        options=Options(data.fold, data.fps, data.background),
+        sides=Sides(data.train_splits, data.eval_split, trained_with.data.eval_split == "holdout"),
+        cache=Path(data.cache).expanduser(),
+        demo_videos=0 if has_own_videos else data.demo_videos,
+        instructions=data.instructions,
+    )
+
+
+def _input(config: ConfigDict) -> Input:
+    data, per_frame = config.data, FORMATS[config.data.format].per_frame
+    spacing = data.clip_seconds or data.anticipation_time
+    sampling = Sampling(
+        data.num_clips, data.frames_per_clip, data.anticipation_time, spacing, data.history_seconds
+    )
+    if data.input == "labels":
+        encoder = EncoderConfig("labels", config.model.decoder.width)
+        return LabelInput(sampling=sampling, encoder=encoder, wrong_share=data.label_noise)
+    if data.input == "features":
+        usual = _I3D_LOOKAHEAD if per_frame else 0
+        return FeatureInput(
+            sampling=sampling,
+            encoder=EncoderConfig("features", config.model.encoder.width),
+            fps=data.fps,
+            lookahead=usual if data.feature_lookahead is None else data.feature_lookahead,
+            frames_last=per_frame,
+        )
+    clip = {"image_size": data.crop_size, "num_frames": data.frames_per_clip}
+    pixels: dict[str, Any] = {
+        "sampling": sampling,
+        "encoder": BackboneConfig(remat=config.train.remat, **_sizes(config.model.encoder) | clip),
+        "crops": Crops(data.short_side, data.crop_size, data.eval_crops),
+        "threads": data.threads or min(cores(), 16),
+    }
+    if data.input == "frames":
+        return FrameInput(**pixels, fps=data.fps)
+    prepares = Path(data.cache).expanduser(), config.prepare.fps, config.prepare.quality
+    return VideoInput(
+        **pixels,
+        prepares=prepares if config.prepare.enabled else None,
+        preparing_threads=data.threads or cores(),
+    )
+
+
+def _plan(config: ConfigDict, stage: str) -> specs.Plan:
+    """The plan of one stage. `subactions` has one example a step, and no warm-up or decay."""
+    own, train = config[stage], config.train
+    sizes = own.get("batch_size", 1), own.get("micro_batch_size")
+    return specs.Plan(
+        stage=stage,
+        epochs=own.get("epochs", 1),
+        steps=own.steps,
+        batching=Batching(*sizes, config.distributed.shard_weights),
+        learning_rate=own.learning_rate,
+        warmup=own.get("warmup", 0),
+        weight_decay=0 if stage == "subactions" else train.weight_decay,
+        seed=config.seed,
+        log_every=train.log_every,
+        checkpoint_every=train.checkpoint_every,
+    )
+
+
+def _score(config: ConfigDict, model: ARRConfig, batching: Batching) -> specs.ScoreSpec:
+    levels = config.submission.to_dict()
+    if levels["sls_td"] is None:
+        levels["sls_td"] = 4 if "val" in config.data.train_splits else 3
+    given = config.evaluation.to_dict()
+    return specs.ScoreSpec(model, batching, config.data.input, supervision=levels, **given)
+
+
+def _discovery(config: ConfigDict) -> specs.DiscoverySpec:
+    own = config.subactions
+    usual = "videos" if FORMATS[config.data.format].per_frame else "annotations"
+    return specs.DiscoverySpec(
+        plan=_plan(config, "subactions"),
+        nodes=own.nodes,
+        instances=usual if own.instances == "auto" else own.instances,
+        labels=_path(own.labels),
+        noise=own.noise,
+        confident=own.exploration == "confident",
+        across=own.across,
+        weights=own.weights.to_dict(),
+    )
+
+
+def _sizes(part: ConfigDict) -> dict[str, Any]:
+    return {key: value for key, value in part.items() if key != "weights"}
+
+
+def _path(given: str) -> Path | None:
+    return Path(given).expanduser() if given else None

@@ -1,0 +1,240 @@
+"""A stream of input: where its clips lie in time, how they are read, and which encoder takes them.
+
+This is the one place that tells videos, frames, stored features and true labels apart.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Container, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from einops import reduce
+from jaxtyping import Bool, Float, Int, Shaped
+
+from arr_jax.data import timing
+from arr_jax.data.crops import Crops
+from arr_jax.data.label_noise import LabelNoise
+from arr_jax.data.segments import Segment
+from arr_jax.data.sources import features, frames, media
+from arr_jax.data.sources.video import Video, open_videos
+from arr_jax.models.encoders.backbone import BackboneConfig
+from arr_jax.models.encoders.vectors import EncoderConfig
+from arr_jax.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from arr_jax.data.sources.prepared import FrameStore
+
+Ends = Float[np.ndarray, " t"]
+Labels = Int[np.ndarray, " t"]
+Rng = np.random.Generator
+Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each crop.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Input:
+    sampling: timing.Sampling
+    encoder: EncoderConfig
+    videos: Mapping[Any, Any] = dataclasses.field(default_factory=dict)  # Empty until opened.
+    threads: int = 1  # How many threads it takes to keep a device fed.
+    examples_at_once: int | None = None  # How many a device takes by default. None means all.
+
+    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+        """The media of this kind under `root`. `names` are the annotated videos."""
+        raise NotImplementedError
+
+    def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
+        """This input on a dataset's videos, given its classes and its training segments."""
+        return dataclasses.replace(self, videos=videos)
+
+    def open_files(self, paths: Sequence[Path], width: int) -> Self:
+        """This input on files outside any dataset, for a model that takes features of `width`."""
+        raise NotImplementedError
+
+    def only(self, names: Container[str]) -> Self:
+        return dataclasses.replace(
+            self, videos={k: v for k, v in self.videos.items() if k in names}
+        )
+
+    def resampled(self, sampling: timing.Sampling) -> Self:
+        return dataclasses.replace(self, sampling=sampling)
+
+    def is_observed(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
+        """Whether there is anything to read for the clips that end at these times."""
+        return timing.is_observed(ends)
+
+    def problems(self, video: str, ends: Ends) -> list[str]:
+        """The reasons, if any, why these observed clips cannot be read."""
+        return []
+
+    def read(self, video: str, ends: Ends, labels: Labels, rng: Rng, training: bool) -> Views:
+        """What the encoder takes for these observed clips. Only label input uses `labels`."""
+        raise NotImplementedError
+
+    def is_fixed(self, training: bool) -> bool:
+        """Whether features that are extracted once can stand in for running the encoder."""
+        return False
+
+    @property
+    def manifests(self) -> list[features.Manifest]:
+        """A record of each encoder that `extract` has already run to make this input."""
+        return []
+
+    @property
+    def origin(self) -> str:
+        """Where the input's features come from, in words. Empty if the model computes them."""
+        return ""
+
+    @property
+    def fingerprint(self) -> list[str]:
+        """What must stay the same for a run on this input to go on."""
+        return [manifest.key for manifest in self.manifests]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PixelInput(Input):
+    encoder: BackboneConfig
+    crops: Crops
+    examples_at_once: int | None = 1
+
+    def open_files(self, paths: Sequence[Path], width: int) -> Self:
+        return dataclasses.replace(self, videos={str(x.path): x for x in open_videos(paths)})
+
+    def resampled(self, sampling: timing.Sampling) -> Self:
+        encoder = dataclasses.replace(self.encoder, num_frames=sampling.frames_per_clip)
+        return dataclasses.replace(self, sampling=sampling, encoder=encoder)
+
+    def read(self, video: str, ends: Ends, labels: Labels, rng: Rng, training: bool) -> Views:
+        pixels = self._frames(video, ends)
+        crops = self.crops.random(pixels, rng) if training else self.crops.spread(pixels)
+        return [self._as_clips(crop) for crop in crops]
+
+    def centre(self, video: Any, ends: Ends) -> Shaped[np.ndarray, "t n h w c"]:
+        """The centre crop of the clips that end at these times."""
+        return self._as_clips(self.crops.centre(self._frames(video, ends)))
+
+    def is_fixed(self, training: bool) -> bool:
+        return self.encoder.trains == "none" and (training or self.crops.count == 1)
+
+    def _frames(self, video: Any, ends: Ends) -> Shaped[np.ndarray, "x h w c"]:
+        times = self.sampling.frame_times(ends).ravel()
+        return self.videos[video].read(times, self.crops.short_side)
+
+    def _as_clips(self, pixels: Shaped[np.ndarray, "x h w c"]) -> Shaped[np.ndarray, "t n h w c"]:
+        return pixels.reshape(-1, self.sampling.frames_per_clip, *pixels.shape[1:])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class VideoInput(PixelInput):
+    """Video files, which are read from their prepared frames where those exist."""
+
+    prepares: tuple[Path, float, int] | None = None  # The cache, the frame rate and JPEG quality.
+    preparing_threads: int = 1
+
+    @functools.cached_property
+    def store(self) -> "FrameStore | None":
+        if not self.prepares:
+            return None
+        from arr_jax.data.sources.prepared import FrameStore  # `predict` needs no grain or TFDS.
+
+        cache, fps, quality = self.prepares
+        return FrameStore(cache, self.crops.short_side, fps, quality)
+
+    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+        store = self.store
+        return media.video_files(root, lambda path: (store and store.find(path)) or Video(path))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FrameInput(PixelInput):
+    """Folders of numbered JPEG frames."""
+
+    fps: float | None
+
+    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+        return frames.frame_folders(root, self.fps)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FeatureInput(Input):
+    """Stored features. Features of frames are averaged over a clip's n times."""
+
+    fps: float | None = None
+    lookahead: int = 0  # How many later frames a frame's feature has seen.
+    frames_last: bool = False  # The usual order of a file's axes, where the shapes do not tell.
+
+    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+        return features.feature_files(root, self.fps, self.lookahead, self.frames_last)
+
+    def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
+        width = next((video.width for video in videos.values()), self.encoder.width)
+        return dataclasses.replace(self, videos=videos, encoder=EncoderConfig("features", width))
+
+    def open_files(self, paths: Sequence[Path], width: int) -> Self:
+        found = {
+            str(x): features.features_of_width(x, self.fps, self.lookahead, width) for x in paths
+        }
+        return dataclasses.replace(self, videos=found)
+
+    def is_observed(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
+        return timing.is_observed(ends - self.videos[video].times[0])
+
+    def is_stored(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
+        """False for a clip that needs a frame which the features leave out."""
+        return ~reduce(self._missing(video, self._times(video, ends)), "... n -> ...", "any")
+
+    def problems(self, video: str, ends: Ends) -> list[str]:
+        times = self._times(video, ends)
+        missing = times[self._missing(video, times)]
+        if not missing.size:
+            return []
+        return [
+            f"{self.videos[video].path} has no feature for {missing.min():.2f} s. Use one that "
+            "holds every frame, or keep windows within what it holds by lowering data.num_clips."
+        ]
+
+    def read(self, video: str, ends: Ends, labels: Labels, rng: Rng, training: bool) -> Views:
+        return [self.vectors(video, ends)]
+
+    def vectors(self, video: str, ends: Ends) -> Float[np.ndarray, "t d"]:
+        stored = self.videos[video]
+        # An observed clip ends at or after the first row, so repeating that row shows nothing late.
+        rows = np.maximum(timing.frames_shown(stored.times, self._times(video, ends)), 0)
+        return reduce(stored.read(rows), "t n d -> t d", "mean")
+
+    @property
+    def manifests(self) -> list[features.Manifest]:
+        found = {video.manifest for video in self.videos.values() if video.manifest}
+        return sorted(found, key=lambda manifest: manifest.key)
+
+    @property
+    def origin(self) -> str:
+        return "stored features" + " and".join(f" of {x.encoder}" for x in self.manifests)
+
+    def _times(self, video: str, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
+        return ends[..., None] if self.videos[video].manifest else self.sampling.frame_times(ends)
+
+    def _missing(self, video: str, times: Float[np.ndarray, "*x"]) -> Bool[np.ndarray, "*x"]:
+        stored = self.videos[video]
+        rows = timing.frames_shown(stored.times, times)
+        ages = times - np.where(rows < 0, 0, stored.times[rows])
+        return ages > stored.longest_gap + timing.TOLERANCE
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LabelInput(Input):
+    """Each clip's true label, as in Table 1."""
+
+    wrong_share: float = 0.0  # The share of labels that `noise` replaces with wrong ones.
+    noise: LabelNoise | None = None
+
+    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+        return media.names_alone(names)
+
+    def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
+        noise = LabelNoise(classes, train, self.wrong_share) if self.wrong_share else None
+        return dataclasses.replace(self, noise=noise)
+
+    def read(self, video: str, ends: Ends, labels: Labels, rng: Rng, training: bool) -> Views:
+        return [self.noise(labels, rng) if self.noise else labels]

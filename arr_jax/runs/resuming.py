@@ -1,0 +1,71 @@
+"""Runs the training loop in a workdir: with its log and checkpoints, from wherever it stopped."""
+
+import contextlib
+import logging
+
+import jax
+from flax import nnx
+
+from arr_jax.config.experiment import Plan
+from arr_jax.data import pipeline
+from arr_jax.models.freezing import compress
+from arr_jax.parallel import hosts
+from arr_jax.runs.checkpoints import Checkpoints
+from arr_jax.runs.weights import Weights
+from arr_jax.training import loop
+from arr_jax.training.logs import TrainingLog
+from arr_jax.training.objectives import Objective
+from arr_jax.training.optimizer import adam, warmup_cosine
+from arr_jax.training.step import TrainState, make_step
+
+logger = logging.getLogger(__name__)
+
+
+def optimise(
+    model: nnx.Module,
+    objective: Objective,
+    weights: Weights,
+    examples: pipeline.Examples,
+    plan: Plan,
+    checkpoints: Checkpoints,
+    hooks: loop.Hooks = (),
+    threads: int = 1,
+    examples_at_once: int | None = None,
+) -> None:
+    """Trains to the end of the plan, and leaves the result in `checkpoints`.
+
+    `weights` are the last checkpoint's, if there is one. It empties them, to free their memory.
+    """
+    steps, done = plan.total_steps(examples.count), checkpoints.latest_step
+    if done >= steps:
+        return
+    size, layout = plan.batching.size, plan.batching.layout(examples_at_once)
+    schedule = warmup_cosine(plan.learning_rate, steps, plan.warmup)
+    optimizer = adam(schedule, plan.weight_decay)
+    trained, frozen = weights.split(model)
+    weights.params.clear()
+    frozen = layout.put_params(compress(model, frozen))
+    if done:
+        logger.info("Resuming after step %d.", done)
+        moments, totals = checkpoints.optimizer_state(jax.eval_shape(optimizer.init, trained))
+    else:
+        moments, totals = optimizer.init(trained), {}
+    state = layout.put_params(TrainState(jax.numpy.int32(done), trained, moments))
+    del trained, moments
+
+    def save(now: loop.Progress) -> None:
+        if now.is_stopping or now.is_last or now.step % plan.checkpoint_every == 0:
+            _, params, moments = layout.gather(now.state)
+            checkpoints.save(now.step, params, moments, now.totals._asdict())
+
+    with contextlib.ExitStack() as stack:
+        upcoming = pipeline.training_batches(
+            examples, size, range(done, steps), plan.seed, threads, layout.slots(size)
+        )
+        batches = map(layout.put_batch, stack.enter_context(contextlib.closing(upcoming)))
+        hooks = [*hooks, save]
+        if hosts.is_main():
+            log = TrainingLog(checkpoints.root, schedule, plan.log_every, resumed_at=done)
+            hooks.insert(0, stack.enter_context(contextlib.closing(log)))
+        step, so_far = make_step(model, objective, optimizer, layout), loop.Totals(**totals)
+        loop.run(step, state, frozen, batches, plan.stage, steps, plan.seed, so_far, hooks)

@@ -1,0 +1,243 @@
+"""A run's folder. docs/training.md describes its files."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from arr_jax.config.defaults import Settings
+from arr_jax.config.parsing import as_document, from_document
+from arr_jax.data.dataset import Dataset
+from arr_jax.data.footage import Footage
+from arr_jax.errors import UserError
+from arr_jax.evaluation.predictions import Predictions
+from arr_jax.evaluation.results import Results
+from arr_jax.files import read_json, write_json
+from arr_jax.parallel import hosts
+from arr_jax.runs.checkpoints import Checkpoints
+from arr_jax.runs.recipe import Recipe
+from arr_jax.runs.storage import Folder
+from arr_jax.runs.weights import Weights
+from arr_jax.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Provenance:
+    """What `run.json` holds: what a run started from, and what it learned from."""
+
+    started_from: dict[str, str]  # The origin of the "encoder" and of the "decoder".
+    data_digest: str  # As in `Recipe`.
+    videos: list[str]  # The videos that it trains on.
+    inherited_videos: list[str]  # The videos behind its starting weights or its features.
+    kind: str
+
+
+class Pretraining:
+    """The files of a run's pre-training."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self.checkpoints = folder, Checkpoints(folder, "pretrain")
+        self.results = self.checkpoints.root / "results.json"  # It is written last.
+        self.skipped = self.checkpoints.root / "skipped.json"
+        self._seen = self.checkpoints.root / "videos.json"
+
+    def write(self, path: Path, value: dict[str, Any]) -> None:
+        self._folder.write(lambda: write_json(path, value))
+
+    def metrics(self) -> dict[str, Any] | None:
+        """The held-out errors and the counts of videos, or None until it has finished."""
+        return read_json(self.results) if self.results.exists() else None
+
+    def seen(self) -> list[Footage]:
+        return [Footage(*video) for video in read_json(self._seen)["videos"]]
+
+    def record(self, videos: Sequence[Footage]) -> None:
+        """Stores what it trains on, which may not change once it has a checkpoint."""
+        if self.checkpoints.exist():
+            changed = {video.name for video in videos} ^ {video.name for video in self.seen()}
+            if changed:
+                raise UserError(
+                    f"{self.checkpoints.root} began on other videos: {min(changed)} has come or "
+                    "gone. Undo that, or use another --workdir."
+                )
+        self.write(self._seen, {"videos": videos})
+
+
+class Workdir:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.folder = Folder(str(path))
+        self.path = self.folder.path
+        self.checkpoints = Checkpoints(self.folder)
+        self.pretraining = Pretraining(self.folder)
+        self.results_file = self.path / "results.json"
+        self._manifest = self.path / "run.json"
+
+    def __str__(self) -> str:
+        return self.folder.name
+
+    @property
+    def is_run(self) -> bool:
+        """Whether a run was begun here. Nothing else decides that a path names a run."""
+        return self._manifest.exists()
+
+    @property
+    def is_trained(self) -> bool:
+        return self.is_run and self.checkpoints.exist()
+
+    def kind(self) -> str | None:
+        """The kind of run whose work is here. None if it saved none, and so may start afresh."""
+        saved = self.checkpoints.exist() or self.pretraining.checkpoints.exist()
+        has_work = self.is_run and (saved or self.results_file.exists())
+        return self.provenance().kind if has_work else None
+
+    def within(self, name: str) -> "Workdir":
+        return Workdir(f"{str(self).rstrip('/')}/{name}")
+
+    def folds(self) -> list[str]:
+        """The names of the runs that `--all-folds` began here."""
+        return sorted(path.parent.name for path in self.path.glob(f"fold*/{self._manifest.name}"))
+
+    def require_ours(self) -> None:
+        """Refuses a folder in which a run would overwrite files that no run wrote."""
+        ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard", "scores"}
+        ours |= {"pretrain", "metrics.jsonl", self.results_file.name}
+        ours |= {"segments", "transitions.csv", "transitions.png", "timelines.png", "nodes.png"}
+        if self.is_run:
+            self.provenance()  # Refuses another program's file, or a newer format.
+        elif taken := sorted(name for name in ours if (self.path / name).exists()):
+            raise UserError(
+                f"{self} is not a run's folder, but has its own {taken[0]}. "
+                "Choose another --workdir."
+            )
+
+    def require_trained(self, kind: str = "arr") -> None:
+        self._require_kind(kind)
+        if not self.is_trained:
+            remedy = (
+                "To start from its pre-trained decoder, give it as model.decoder.weights."
+                if self.pretraining.results.exists()
+                else "Train there first, or name a trained run's folder."
+            )
+            raise UserError(f"{self} has no checkpoint. {remedy}")
+
+    def require_recipe(self, recipe: Recipe, free: tuple[str, ...] = ()) -> None:
+        """Refuses a recipe that is not this run's, apart from its `free` keys."""
+        self._require_kind(recipe.kind)
+        if changes := self.recipe().differences(recipe, free, self.is_trained):
+            raise UserError(
+                f"{self} holds a different run: {'; '.join(changes)}. Undo that, or train in "
+                f"another --workdir. To build on this run there, set --config.init_from={self}."
+            )
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keeps other runs out. The system releases the lock if this process is killed."""
+        if not hosts.is_main():
+            hosts.barrier()
+            yield
+            return
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            held = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(f"another run is using {self}. Choose another --workdir.") from None
+        except OSError as error:
+            raise UserError(f"cannot write to the workdir {self}: {error.strerror}.") from None
+        with held:
+            self.folder.claim()
+            hosts.barrier()
+            yield
+
+    @contextlib.contextmanager
+    def holding(self, recipe: Recipe) -> Iterator[None]:
+        """Locks the folder for a run of this recipe. It must be new, or hold the same run."""
+        with self.lock():
+            if self.kind():
+                self.require_recipe(recipe)
+                self.write_settings(recipe.settings)
+                latest = self.checkpoints if self.is_trained else self.pretraining.checkpoints
+                latest.set_aside_if_damaged()
+            yield
+
+    def create(self, recipe: Recipe, data: Dataset, start: Weights) -> None:
+        """Records a run that is about to train from the weights `start`."""
+        videos = sorted({target.video for target in data.targets(data.training)})
+        inherited = sorted(start.seen_videos)
+        past = Provenance(dict(start.origin), recipe.data_digest, videos, inherited, recipe.kind)
+        manifest = {"format_version": FORMAT_VERSION} | dataclasses.asdict(past)
+        self.write({"run.json": manifest, "vocabulary.json": dataclasses.asdict(data.vocabulary)})
+        self.write_settings(recipe.settings)
+
+    def write_settings(self, settings: Settings) -> None:
+        """Stores the config, with paths that hold from any folder, and without its hosts."""
+        stored = {k: v for k, v in settings.items() if not k.startswith("distributed.")}
+        for key in ("data.annotations", "data.media", "data.cache"):
+            stored[key] = stored[key] and _absolute(stored[key])
+        stored["pretrain.videos"] = list(map(_absolute, stored["pretrain.videos"]))
+        self.write({"config.json": as_document(stored)})
+
+    def write_results(self, results: Results, predictions: Predictions) -> None:
+        """Stores the latest results, and a copy that evaluating another split leaves alone."""
+        self.folder.write(lambda: predictions.save(self.scores(results.split)))
+        names = f"scores/{results.split}.json", self.results_file.name
+        self.write(dict.fromkeys(names, results.to_dict()))
+
+    def write(self, documents: dict[str, dict[str, Any]]) -> None:
+        def write() -> None:
+            for name, document in documents.items():
+                write_json(self.path / name, document)
+
+        self.folder.write(write)
+
+    def scores(self, split: str) -> Path:
+        return self.path / "scores" / f"{split}.npz"
+
+    def provenance(self) -> Provenance:
+        manifest = read_json(self._manifest)
+        version = manifest.pop("format_version", None)
+        if version is None:
+            raise UserError(f"{self._manifest} is not arr_jax's. Choose another --workdir.")
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self} has format version {version}, and this arr_jax reads up to "
+                f"{FORMAT_VERSION}. Upgrade arr_jax."
+            )
+        return Provenance(**manifest)
+
+    def settings(self) -> Settings:
+        self.provenance()  # A newer format's keys would be reported as unknown.
+        return from_document(read_json(self.path / "config.json"))
+
+    def recipe(self) -> Recipe:
+        past = self.provenance()
+        return Recipe(self.settings(), past.data_digest, past.kind)
+
+    def vocabulary(self) -> Vocabulary:
+        stored = read_json(self.path / "vocabulary.json")
+        return Vocabulary(**{field: tuple(names) for field, names in stored.items()})
+
+    def results(self) -> Results | None:
+        """The last evaluation of anticipation, if there was one."""
+        stored = read_json(self.results_file) if self.results_file.exists() else {}
+        return Results(**stored) if "split" in stored else None
+
+    def restore(self) -> Weights:
+        """The run's latest weights, with what they started from and have learned from."""
+        past = self.provenance()
+        seen = frozenset({*past.videos, *past.inherited_videos})
+        return Weights(self.checkpoints.restore().params, past.started_from, seen)
+
+    def _require_kind(self, kind: str) -> None:
+        if self.kind() not in (kind, None):
+            theirs = "subactions" if kind == "arr" else "train"
+            raise UserError(f"{self} holds a run of {theirs}. Choose another --workdir.")
+
+
+def _absolute(path: str) -> Path:
+    return Path(path).expanduser().absolute()

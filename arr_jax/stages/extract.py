@@ -1,0 +1,191 @@
+"""The stage that runs a frozen encoder over whole videos, once, and caches the features."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import itertools
+import logging
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from einops import rearrange
+from jaxtyping import Array, Float, UInt8
+from tqdm.auto import tqdm
+
+from arr_jax.config.experiment import ExtractSpec
+from arr_jax.data import timing
+from arr_jax.data.footage import Corpus
+from arr_jax.data.inputs import FeatureInput, Input, PixelInput
+from arr_jax.data.pipeline import in_background
+from arr_jax.data.sources.features import FORMAT_VERSION, Features, Manifest, clip_features
+from arr_jax.data.sources.media import Pixels, file_fingerprint
+from arr_jax.data.sources.video import Video
+from arr_jax.data.windows import Windows
+from arr_jax.errors import UserError, raise_problems
+from arr_jax.files import replacing
+from arr_jax.models.encoders.registry import build_encoder
+from arr_jax.models.encoders.vectors import EncoderConfig
+from arr_jax.models.freezing import compress
+from arr_jax.models.params import Params, abstract, get_params, with_params
+from arr_jax.parallel import hosts
+from arr_jax.parallel.devices import compute_dtype
+from arr_jax.runs.weights import Weights, fit_frames
+
+logger = logging.getLogger(__name__)
+
+_FRAMES_A_WINDOW = 32  # As many as the paper's window has, so a micro-batch needs as much memory.
+_FILES_AT_ONCE = 2000  # An open video holds its timestamps in memory.
+
+Clip = UInt8[np.ndarray, "n h w c"]
+
+
+def extract(
+    spec: ExtractSpec, input: Input, weights: Weights, corpus: Corpus | None = None
+) -> FeatureInput:
+    """The input as features: of its own videos, and of any outside files in the `corpus`."""
+    if isinstance(input, FeatureInput):
+        return input
+    assert isinstance(input, PixelInput)
+    extractor = Extractor(spec, input, weights)
+    videos = extractor.features(input.videos)
+    if corpus:
+        videos |= extractor.features_of_files(corpus.outside, corpus.skipped)
+    encoder = EncoderConfig("features", input.encoder.width)
+    return FeatureInput(sampling=input.sampling, encoder=encoder, videos=videos)
+
+
+def freeze(spec: ExtractSpec, windows: Windows, weights: Weights) -> Windows:
+    """The windows on cached features, if their encoder is frozen. Otherwise they are unchanged."""
+    if not windows.input.is_fixed(windows.training):
+        return windows
+    return windows.reading(extract(spec, windows.input.only(set(windows.anchors.videos)), weights))
+
+
+class Extractor:
+    """Encodes the centre crop of the clips that end at each multiple of `spec.interval`."""
+
+    def __init__(self, spec: ExtractSpec, input: PixelInput, weights: Weights) -> None:
+        given = weights.part("encoder")
+        config = with_params(
+            abstract(build_encoder, input.encoder, "float32"), given
+        ).frozen_config()
+        self._encoder = abstract(build_encoder, config, spec.dtype)
+        self._params = fit_frames({k: given[k] for k in get_params(self._encoder)}, self._encoder)
+        self._input, self._layout = input, spec.batching.layout(input.examples_at_once, local=True)
+        self._clips_a_window = max(_FRAMES_A_WINDOW // config.num_frames, 1)
+        self._clips_at_once = self._clips_a_window * self._layout.micro_batch_size
+
+        # The key covers the weights, and each setting that changes features but no weight's shape.
+        settings = [spec.interval, input.sampling.clip_seconds, compute_dtype(spec.dtype)]
+        settings += [config.num_frames, input.crops.short_side, input.crops.size]
+        settings += [config.int8, config.heads, config.adapter_scale]
+        digest = hashlib.sha256(repr(settings).encode())
+        for name, value in sorted(self._params.items()):
+            unsigned_zeros = np.asarray(value) + 0.0  # A seed picks the signs of initial zeros.
+            digest.update(f"encoder.{name} {value.shape}".encode() + unsigned_zeros.tobytes())
+        key, seen = digest.hexdigest()[:24], tuple(sorted(weights.seen_videos))
+        self.manifest = Manifest(spec.interval, weights.origin["encoder"], seen, key)
+        self._folder = spec.cache / f"features-v{FORMAT_VERSION}" / key
+
+    def features(self, videos: Mapping[str, Pixels]) -> dict[str, Features]:
+        """Each video's features, computing those that the cache lacks."""
+        paths = {name: self._path(video.fingerprint()) for name, video in videos.items()}
+
+        def compute(names: Sequence[str]) -> None:
+            if missing := {paths[name]: videos[name] for name in names if not paths[name].exists()}:
+                logger.info("Computing the features of %d of the videos.", len(missing))
+                raise_problems(list(self._compute(missing).values()))
+
+        hosts.share_out(compute, sorted(videos))
+        return {name: clip_features(path, self.manifest) for name, path in paths.items()}
+
+    def features_of_files(
+        self, sources: Mapping[str, Path], skipped: dict[str, str]
+    ) -> dict[str, Features]:
+        """The features of any number of video files. Broken ones are added to `skipped`."""
+
+        def open_video(key: str) -> Video | str:
+            try:
+                return Video(sources[key])
+            except UserError as error:
+                return str(error)
+
+        paths = {key: self._path(file_fingerprint(source)) for key, source in sources.items()}
+        problems: dict[Path, str] = {}
+
+        def compute(share: Sequence[str]) -> None:
+            missing = [key for key in share if not (paths[key] in problems or paths[key].exists())]
+            for start in range(0, len(missing), _FILES_AT_ONCE):
+                keys = missing[start : start + _FILES_AT_ONCE]
+                logger.info("Computing features: %d files are left.", len(missing) - start)
+                videos = in_background(open_video, keys, self._input.threads)
+                opened = {paths[key]: video for key, video in zip(keys, videos, strict=True)}
+                problems.update({path: x for path, x in opened.items() if isinstance(x, str)})
+                problems.update(
+                    self._compute({p: x for p, x in opened.items() if isinstance(x, Video)})
+                )
+
+        hosts.share_out(compute, sorted(paths))
+        skipped |= {str(sources[key]): problems[p] for key, p in paths.items() if p in problems}
+        return {k: clip_features(p, self.manifest) for k, p in paths.items() if p not in problems}
+
+    def _path(self, fingerprint: str) -> Path:
+        return self._folder / f"{fingerprint}.npy"
+
+    def _compute(self, videos: Mapping[Path, Pixels]) -> dict[Path, str]:
+        """Stores each video's features at its path. Returns why any could not be read."""
+        problems: dict[Path, str] = {}
+        with contextlib.closing(self._clips(videos, problems)) as clips:
+            batches = iter(lambda: list(itertools.islice(clips, self._clips_at_once)), [])
+            encoded = (pair for batch in batches for pair in self._encode(batch))
+            for path, group in itertools.groupby(encoded, key=lambda pair: pair[0]):
+                values = np.array([feature for _, feature in group])
+                if path not in problems:
+                    with replacing(path, shared=True) as partial, partial.open("wb") as file:
+                        np.save(file, values)
+        return problems
+
+    def _clips(
+        self, videos: Mapping[Path, Pixels], problems: dict[Path, str]
+    ) -> Generator[tuple[Path, Clip]]:
+        """Every clip of these videos in order, decoded in the background a window at a time."""
+        input, k = dataclasses.replace(self._input, videos=videos), self._clips_a_window
+        grids = {p: timing.grid(v.duration, self.manifest.interval) for p, v in videos.items()}
+        pieces = [(p, ends[i : i + k]) for p, ends in grids.items() for i in range(0, len(ends), k)]
+
+        def read(piece: tuple[Path, np.ndarray]) -> Iterable[Clip]:
+            try:
+                return input.centre(*piece)
+            except UserError as error:
+                problems.setdefault(piece[0], str(error))
+                return []
+
+        ahead, total = 2 * self._layout.micro_batch_size, sum(map(len, grids.values()))
+        with (
+            contextlib.closing(in_background(read, pieces, input.threads, ahead)) as done,
+            tqdm(desc="extract", total=total, unit="clip", mininterval=1) as bar,
+        ):
+            for (path, ends), clips in zip(pieces, done, strict=True):
+                yield from ((path, clip) for clip in clips)
+                bar.update(len(ends))
+
+    def _encode(self, batch: list[tuple[Path, Clip]]) -> Iterable[tuple[Path, np.ndarray]]:
+        """Each clip's feature, beside its path. A short batch is padded, to compile only once."""
+        paths, clips = zip(*batch, strict=True)
+        padded = np.array(clips + clips[:1] * (self._clips_at_once - len(clips)))
+        pixels = rearrange(padded, "(b k) ... -> b k ...", k=self._clips_a_window)
+        features = np.asarray(self._compiled(self._layout.put_batch(pixels)), np.float32)
+        return zip(paths, rearrange(features, "b k d -> (b k) d"), strict=False)
+
+    @functools.cached_property
+    def _compiled(self) -> Callable[[UInt8[np.ndarray, "1 b k n h w c"]], Float[Array, "b k d"]]:
+        encoder = self._encoder
+
+        def encode(params: Params, pixels: Array) -> Array:
+            return jax.vmap(with_params(encoder, params).encode)(pixels[0])
+
+        jitted = jax.jit(encode, compiler_options=self._layout.compiler_options)
+        return functools.partial(jitted, self._layout.put_params(compress(encoder, self._params)))

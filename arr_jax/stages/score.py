@@ -1,0 +1,72 @@
+"""The stage that scores a trained model, beside the baselines that it has to beat."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+from arr_jax.config.experiment import ScoreSpec
+from arr_jax.data import pipeline
+from arr_jax.data.windows import Windows
+from arr_jax.evaluation import baselines, bootstrap, evaluator, submission
+from arr_jax.evaluation.predictions import Predictions
+from arr_jax.evaluation.results import Results
+from arr_jax.models.arr import ARR
+from arr_jax.models.params import abstract
+from arr_jax.parallel import hosts
+from arr_jax.runs.weights import Weights
+from arr_jax.runs.workdir import Workdir
+
+
+def score(
+    spec: ScoreSpec,
+    run: Workdir,
+    training: Windows,
+    scored: Windows,
+    weights: Weights,
+    output: Path | None,
+) -> tuple[Results, Predictions]:
+    """Saves the metrics and each target's scores, and an EK100 submission to any `output`."""
+    data, input = scored.data, scored.input
+    model = abstract(ARR, spec.model, input.encoder, data.vocabulary)
+    layout = spec.batching.layout(input.examples_at_once)
+    scorer = evaluator.make_scorer(model, layout.put_params(weights.for_inference(model)), layout)
+    size = layout.micro_batch_size
+    batches = pipeline.evaluation_batches(scored, size, input.threads, layout.slots(size))
+    with contextlib.closing(batches):
+        probabilities, recognition = evaluator.evaluate(scorer, batches, len(scored))
+
+    plain = predictions = Predictions(data.vocabulary, scored.targets, probabilities)
+    classes, strength = len(data.vocabulary.actions), spec.prior_adjustment
+    if strength:
+        predictions = plain.adjusted(baselines.action_counts(training, classes), strength)
+    measured: dict[str, Any] = {}
+    if predictions.is_labelled:
+        measured = predictions.metrics(data.subsets) | {
+            "headline": bootstrap.headline(spec.headline, [predictions.outcomes()]),
+            "baselines": baselines.action_baselines(training, scored, classes),
+        }
+        if recognition:
+            measured["recognition_baseline"] = baselines.recognition_baseline(
+                training, scored, classes
+            )
+        if strength:
+            measured |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
+
+    past, seen_targets = run.provenance(), set(training.targets)
+    seen_videos = set(past.inherited_videos)
+    results = Results(
+        split=data.sides.scored,
+        targets=len(scored),
+        input=spec.input,
+        trained_on_split=any(s in seen_targets or s.video in seen_videos for s in scored.targets),
+        step=run.checkpoints.latest_step,
+        dtype=model.dtype,
+        started_from=past.started_from,
+        pretrain=run.pretraining.metrics(),
+        recognition=recognition if measured else None,
+        **measured,
+    )
+    run.write_results(results, plain)
+    if output and hosts.is_main():
+        submission.write(output, predictions, spec.supervision)
+    return results, predictions
