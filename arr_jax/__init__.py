@@ -4,26 +4,22 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from arr_jax.commands.check import check as check
-    from arr_jax.commands.evaluate import evaluate as evaluate
-    from arr_jax.commands.export import export as export
-    from arr_jax.commands.extract import extract as extract
-    from arr_jax.commands.predict import load as load
-    from arr_jax.commands.predict import predict as predict
-    from arr_jax.commands.prepare import prepare as prepare
-    from arr_jax.commands.pretrain import pretrain as pretrain
-    from arr_jax.commands.report import Plots as Plots
-    from arr_jax.commands.report import report as report
-    from arr_jax.commands.setup import demo_table as demo_table
-    from arr_jax.commands.subactions import find_subactions as find_subactions
-    from arr_jax.commands.subactions import subactions as subactions
-    from arr_jax.commands.train import train as train
-    from arr_jax.commands.train import train_folds as train_folds
-    from arr_jax.config.defaults import default_config as default_config
-    from arr_jax.config.parsing import load_config as load_config
-    from arr_jax.data.sources.video import read_frames as read_frames
-    from arr_jax.errors import UserError as UserError
-    from arr_jax.models.nam import NodeAttention as NodeAttention
+    from arr_jax.commands.check import check
+    from arr_jax.commands.evaluate import evaluate
+    from arr_jax.commands.export import export
+    from arr_jax.commands.extract import extract
+    from arr_jax.commands.predict import load, predict
+    from arr_jax.commands.prepare import prepare
+    from arr_jax.commands.pretrain import pretrain
+    from arr_jax.commands.report import Plots, report
+    from arr_jax.commands.setup import demo_table
+    from arr_jax.commands.subactions import find_subactions, subactions
+    from arr_jax.commands.train import train, train_folds
+    from arr_jax.config.defaults import default_config
+    from arr_jax.config.parsing import load_config
+    from arr_jax.data.sources.video import read_frames
+    from arr_jax.errors import UserError
+    from arr_jax.models.nam import NodeAttention
 
 _HOMES = {
     **{x: f"commands.{x}" for x in ("check", "evaluate", "export", "extract", "predict")},

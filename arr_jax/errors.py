@@ -10,7 +10,7 @@ class UserError(Exception):
 
 
 def listing(problems: Sequence[str]) -> UserError:
-    """One error for one or more problems."""
+    """An error that lists these problems, up to a limit."""
     if len(problems) == 1:
         return UserError(problems[0])
     lines = [f"found {len(problems)} problems:", *problems[:_MOST_LISTED]]

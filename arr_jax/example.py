@@ -34,6 +34,6 @@ class Frames(NamedTuple):
     """`f` embedded frames from each of `i` action instances, for the Node Attention Module."""
 
     anchors: Float[np.ndarray, "*b i f d"]
-    positives: Float[np.ndarray, "*b i f d"]  # Each probably shows its anchor's sub-action.
-    background: Float[np.ndarray, "*b x d"]  # None of them, where the data has no background.
+    positives: Float[np.ndarray, "*b i f d"]  # Likely to share their anchors' sub-action.
+    background: Float[np.ndarray, "*b x d"]  # Empty if the data has no background.
     real: Bool[np.ndarray, "*b"]

@@ -1,4 +1,4 @@
-"""Writes that a kill cannot leave half done, and JSON and CSV files."""
+"""Atomic file writes, and the reading and writing of JSON and CSV."""
 
 import contextlib
 import csv
@@ -15,7 +15,7 @@ from arr_jax.errors import UserError
 
 @contextlib.contextmanager
 def replacing(path: Path, shared: bool = False) -> Iterator[Path]:
-    """Yields a path to write, which then takes `path`'s place. Writers of a `shared` one queue."""
+    """Yields a temporary path that then replaces `path`. Writers of a `shared` path take turns."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     with filelock.FileLock(partial.with_suffix(".lock")) if shared else contextlib.nullcontext():
@@ -40,7 +40,7 @@ def write_json(path: Path, value: dict[str, Any], shared: bool = False) -> None:
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Writes a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def cell(value: Any) -> Any:
         is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))

@@ -12,10 +12,10 @@ import numpy as np
 
 import arr_jax
 from arr_jax.config.resolve import resolve
-from arr_jax.data.preparation import prepare_videos
 from arr_jax.data.sources.media import Pixels
 from arr_jax.data.sources.video import Video
 from arr_jax.parallel.hosts import cores
+from arr_jax.stages.prepare import prepare_videos
 
 CONFIG = arr_jax.default_config()
 

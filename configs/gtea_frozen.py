@@ -14,5 +14,4 @@ def get_config() -> ConfigDict:
     config = arr_jax.load_config("custom_frozen")
     config.data.update(format="framewise", fps=15.0, instructions="")
     config.prepare.fps = 15.0
-    config.model.dtype = "bfloat16"
     return config

@@ -5,7 +5,7 @@ import pytest
 from arr_jax.config.resolve import resolve
 from arr_jax.data import pipeline
 from arr_jax.data.segments import Segment
-from arr_jax.evaluation.baselines import action_baselines, recognition_baseline
+from arr_jax.evaluation.baselines import of_anticipation, of_recognition
 from arr_jax.evaluation.evaluator import make_scorer, score_example
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.example import NO_LABEL
@@ -64,11 +64,11 @@ def test_baselines_are_counted_on_the_training_windows():
         (0, 1), (NO_LABEL, 0), (2, 2), (1, 0), (unknown, 1)
     )  # 2 is never a last label.
 
-    results = action_baselines(training, scored, num_actions=3)
+    results = of_anticipation(training, scored, num_actions=3)
 
     assert results["most_frequent"]["top1"] == 20
     assert results["previous_label"]["top1"] == 80
-    assert recognition_baseline(training, scored, num_actions=3)["top1"] == 25
+    assert of_recognition(training, scored, num_actions=3)["top1"] == 25
 
 
 def test_crops_are_averaged_and_unknown_is_never_anticipated():

@@ -9,9 +9,9 @@ import pytest
 import arr_jax
 from arr_jax import UserError
 from arr_jax.config.parsing import with_values
-from arr_jax.data import preparation
 from arr_jax.data.sources.prepared import FrameStore, PreparedVideo
 from arr_jax.data.sources.video import Video
+from arr_jax.stages import prepare
 from tests.helpers import (
     dataset,
     numbered_frames,
@@ -43,7 +43,7 @@ def prepared(config):
 
 @pytest.mark.parametrize("fps", [3, 4, 10, 25])
 def test_a_stored_frame_is_never_later_and_at_most_an_interval_earlier(config, fps, monkeypatch):
-    monkeypatch.setattr(preparation, "_FRAMES_A_PIECE", 4)
+    monkeypatch.setattr(prepare, "_FRAMES_A_PIECE", 4)
     config.prepare.fps = fps
     arr_jax.prepare(config)
     video, times = dataset(config).input.videos["a"], np.arange(250) / 100

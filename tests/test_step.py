@@ -11,7 +11,7 @@ from arr_jax.config.resolve import resolve
 from arr_jax.example import NO_LABEL, Steps
 from arr_jax.models.next_feature import NextFeature
 from arr_jax.models.params import abstract, get_params
-from arr_jax.parallel.devices import Layout
+from arr_jax.parallel.devices import Batching
 from arr_jax.runs.weights import Weights
 from arr_jax.training.objectives import joint_loss, next_feature_loss
 from arr_jax.training.optimizer import adam, warmup_cosine
@@ -112,7 +112,7 @@ def test_padding_and_micro_batches_do_not_change_the_update(model):
     optimizer = optax.sgd(1.0)
 
     def update(most_per_device):
-        layout = Layout.of(3, most_per_device)
+        layout = Batching(3, most_per_device, shards_weights=False).layout()
         state = jax.device_put(
             TrainState.create(jax.tree.map(jax.numpy.array, trained), optimizer), layout.replicated
         )

@@ -41,10 +41,10 @@ def run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
         case "evaluate":
             print(terminal.of_run(arr_jax.evaluate(workdir, changes, flags.output), workdir))
         case "extract":
-            from_run = not flags.config or (
-                flags.workdir and setup.open_run(workdir, changes).is_trained
+            from_run = flags.workdir and setup.open_run(workdir, changes).is_trained
+            arr_jax.extract(
+                config() if flags.config and not from_run else workdir, flags.output, changes
             )
-            arr_jax.extract(workdir if from_run else config(), flags.output, changes)
         case "predict":
             print(terminal.of_predictions(arr_jax.predict(workdir, flags.paths, flags.output)))
         case "export":

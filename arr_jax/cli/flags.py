@@ -120,13 +120,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     top.add_argument("--version", action="version", version=version)
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
     for name, command in COMMANDS.items():
-        parser = commands.add_parser(
-            name,
-            help=command.summary,
-            description=f"{command.summary[0].upper()}{command.summary[1:]}.",
-            epilog=f"example:\n  arr {name} {command.example}",
-            **layout,
-        )
+        parser = commands.add_parser(name, help=command.summary, **layout)
+        parser.description = f"{command.summary[0].upper()}{command.summary[1:]}."
+        parser.epilog = f"example:\n  arr {name} {command.example}"
         if command.paths:
             parser.add_argument("paths", nargs="*", metavar="PATH", help=command.paths)
         parser.add_argument("--config", help=_CONFIG_HELP[name in AS_STORED])

@@ -4,8 +4,7 @@ import statistics
 from collections.abc import Mapping
 from typing import Any
 
-from arr_jax.evaluation.metrics import METRICS
-from arr_jax.evaluation.results import Results
+from arr_jax.evaluation import METRICS, Results
 from arr_jax.reporting import summaries
 
 _MOST_SEGMENTS = 40
@@ -69,7 +68,5 @@ def of_segments(rows: list[dict[str, Any]]) -> str:
 
 def _table(rows: Mapping[str, Any], columns: tuple[str, ...]) -> list[str]:
     header = " " * 26 + "".join(f"{column:>11}" for column in columns)
-    return [
-        header,
-        *(f"{k:26}" + "".join(f"{x[c]:11.1f}" for c in columns) for k, x in rows.items()),
-    ]
+    lines = (f"{name:26}" + "".join(f"{x[c]:11.1f}" for c in columns) for name, x in rows.items())
+    return [header, *lines]

@@ -3,22 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from arr_jax.commands.setup import (
-    Changes,
-    PathLike,
-    as_output,
-    begin,
-    config_of,
-    open_data,
-    open_run,
-)
+from arr_jax.commands import setup
+from arr_jax.commands.setup import Changes, PathLike
 from arr_jax.config.experiment import Experiment
 from arr_jax.data.windows import Windows
-from arr_jax.evaluation.predictions import Predictions
-from arr_jax.evaluation.results import Results
+from arr_jax.evaluation import Predictions, Results
 from arr_jax.parallel import devices
+from arr_jax.runs import Workdir
 from arr_jax.runs.recipe import EVALUATION, Recipe
-from arr_jax.runs.workdir import Workdir
 from arr_jax.stages.extract import freeze
 from arr_jax.stages.prepare import prepare
 from arr_jax.stages.score import score
@@ -28,11 +20,11 @@ def evaluate(
     workdir: PathLike, changes: Changes = None, output: PathLike | None = None
 ) -> dict[str, Any]:
     """Scores a run's last checkpoint. `changes` sets keys such as `data.eval_split`."""
-    run, path = open_run(workdir, changes), as_output(output)
+    run, path = setup.open_run(workdir, changes), setup.as_output(output)
     run.require_trained()
     with run.lock():
-        experiment = begin(config_of(run, changes), trained_with=config_of(run))
-        data = open_data(experiment, path)
+        experiment = setup.begin(setup.config_of(run, changes), trained_with=setup.config_of(run))
+        data = setup.open_data(experiment, path)
         run.require_recipe(Recipe.of(experiment.settings, data), free=EVALUATION)
         training, scored = (Windows(data, experiment.labelling, training=x) for x in (True, False))
         scored = scored.reading(prepare(data.input.only(set(scored.anchors.videos))))

@@ -8,7 +8,7 @@ from arr_jax.commands.setup import PathLike, as_paths, begin, config_of
 from arr_jax.data.sources.video import open_videos
 from arr_jax.inference import writing
 from arr_jax.inference.model import Model
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 
 def load(workdir: PathLike) -> Model:

@@ -7,7 +7,6 @@ from ml_collections import ConfigDict
 from arr_jax.commands.setup import begin
 from arr_jax.data import loading
 from arr_jax.data.inputs import VideoInput
-from arr_jax.data.preparation import link_dataset
 from arr_jax.errors import UserError
 from arr_jax.stages import prepare as stage
 
@@ -27,4 +26,4 @@ def prepare(config: ConfigDict, shard: int = 1, shards: int = 1) -> Path | None:
         raise UserError(f"there is no shard {shard} of {shards}. Shards count from 1.")
     data = loading.dataset(experiment.data, input, slice(shard - 1, None, shards))
     videos = stage.prepare(data.input).videos
-    return link_dataset(videos.values(), input.store) if shards == 1 else None
+    return stage.link_dataset(videos.values(), input.store) if shards == 1 else None

@@ -10,10 +10,8 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.footage import Corpus, require_videos
 from arr_jax.errors import UserError
 from arr_jax.files import read_json
-from arr_jax.runs.recipe import Recipe
+from arr_jax.runs import Recipe, Weights, Workdir
 from arr_jax.runs.starting import starting_weights
-from arr_jax.runs.weights import Weights
-from arr_jax.runs.workdir import Workdir
 from arr_jax.stages import pretrain as stage
 from arr_jax.stages.extract import extract
 from arr_jax.stages.prepare import prepare

@@ -8,7 +8,7 @@ from arr_jax.errors import UserError
 from arr_jax.files import require_writable
 from arr_jax.reporting import page
 from arr_jax.reporting.run_plots import RunPlots
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 
 class Plots(RunPlots):

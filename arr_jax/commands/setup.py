@@ -17,7 +17,7 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.evaluation import submission
 from arr_jax.parallel import devices, hosts
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 PathLike = str | os.PathLike[str]
 Changes = Mapping[str, Any] | None

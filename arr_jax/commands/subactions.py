@@ -16,8 +16,7 @@ from arr_jax.discovery.tracks import Recogniser
 from arr_jax.errors import UserError
 from arr_jax.files import require_writable, write_csv
 from arr_jax.reporting import findings
-from arr_jax.runs.recipe import Recipe
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Recipe, Workdir
 
 _PIXEL_KEYS = ["data.short_side", "data.crop_size", "data.frames_per_clip"]
 _PIXEL_KEYS += ["data.clip_seconds", "data.anticipation_time"]

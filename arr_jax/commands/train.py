@@ -15,15 +15,10 @@ from arr_jax.data import footage, loading
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
-from arr_jax.evaluation import bootstrap
-from arr_jax.evaluation.predictions import Predictions
-from arr_jax.evaluation.results import Results
-from arr_jax.models.arr import ARR
-from arr_jax.models.params import abstract
-from arr_jax.runs.recipe import Recipe
+from arr_jax.evaluation import Predictions, Results, bootstrap
+from arr_jax.models import ARR, abstract
+from arr_jax.runs import Recipe, Weights, Workdir
 from arr_jax.runs.starting import starting_weights, with_pretrained
-from arr_jax.runs.weights import Weights
-from arr_jax.runs.workdir import Workdir
 from arr_jax.stages.extract import freeze
 from arr_jax.stages.fit import examples, fit
 from arr_jax.stages.prepare import prepare
@@ -77,9 +72,7 @@ def _train(
     with run.holding(recipe := Recipe.of(experiment.settings, data)):
         input = prepare(data.input)
         if run.checkpoints.latest_step < spec.plan.total_steps(examples(spec, training).count):
-            weights = (
-                run.restore() if run.is_trained else _start(experiment, run, recipe, data, hooks)
-            )
+            weights = _weights(experiment, run, recipe, data, hooks)
             for part, origin in weights.origin.items():
                 logger.info("The %s starts from: %s.", part, origin)
             windows = freeze(experiment.extract, training.reading(input), weights)
@@ -87,10 +80,12 @@ def _train(
         return score_run(experiment, run, training, scored.reading(input), output)
 
 
-def _start(
+def _weights(
     experiment: Experiment, run: Workdir, recipe: Recipe, data: Dataset, hooks: Hooks
 ) -> Weights:
-    """The weights of the first step, after any pre-training. Stores those that stay frozen."""
+    """The last checkpoint's weights, or else those of the first step, after any pre-training."""
+    if run.is_trained:
+        return run.restore()
     start = starting_weights(experiment.start, experiment.model, data)
     run.create(recipe, data, start)
     if experiment.pretrain:

@@ -10,9 +10,9 @@ from arr_jax.config.defaults import default_config, pretrains, reads_pixels
 from arr_jax.config.parsing import flatten
 from arr_jax.data.readers.formats import FORMATS
 from arr_jax.errors import raise_problems
-from arr_jax.evaluation.metrics import METRICS
+from arr_jax.evaluation import METRICS
+from arr_jax.models import BACKBONES
 from arr_jax.models.arr import DECODERS
-from arr_jax.models.encoders.registry import BACKBONES
 
 _SPLITS = ("train", "val", "holdout")
 _CHOICES = {
@@ -29,18 +29,11 @@ _CHOICES = {
     "subactions.instances": ("auto", "annotations", "recognition", "videos"),
     "subactions.exploration": ("pairs", "confident"),
 }
-_RATES = (
-    "subactions.across",
-    "data.label_noise",
-    "model.encoder.drop_path",
-    "model.decoder.dropout",
-    "train.warmup",
-    "pretrain.warmup",
-)
+_RATES = {"subactions.across", "data.label_noise", "train.warmup", "pretrain.warmup"}
+_RATES |= {"model.encoder.drop_path", "model.decoder.dropout"}
 _LEVELS = ("submission.sls_pt", "submission.sls_tl", "submission.sls_td")
-_MOST = {"prepare.quality": 100, "data.short_side": 8192, "seed": 2**32 - 1} | dict.fromkeys(
-    _LEVELS, 5
-)
+_MOST = {"prepare.quality": 100, "data.short_side": 8192, "seed": 2**32 - 1}
+_MOST |= dict.fromkeys(_LEVELS, 5)
 _MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay", "evaluation.prior_adjustment"}
 _MAY_BE_ZERO |= {"distributed.process_id", "subactions.noise"}
 _MAY_BE_ZERO |= set(flatten(default_config().subactions.weights, "subactions.weights."))

@@ -130,6 +130,5 @@ def reads_pixels(settings: Settings) -> bool:
 def pretrains(settings: Settings) -> bool:
     """Whether a run begins by pre-training, which is for a decoder that would start at random."""
     has_weights = settings["init_from"] or settings["model.decoder.weights"]
-    return (
-        settings["pretrain.steps"] != 0 and settings["data.input"] != "labels" and not has_weights
-    )
+    is_skipped = settings["pretrain.steps"] == 0 or settings["data.input"] == "labels"
+    return not (is_skipped or has_weights)

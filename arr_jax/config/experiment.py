@@ -11,7 +11,7 @@ from arr_jax.data.inputs import Input
 from arr_jax.data.loading import DataSpec
 from arr_jax.data.tasks import Labelling
 from arr_jax.data.timing import Sampling
-from arr_jax.models.arr import ARRConfig
+from arr_jax.models import ARRConfig
 from arr_jax.parallel.devices import Batching
 
 

@@ -26,9 +26,8 @@ def load_config(name: str | os.PathLike[str]) -> ConfigDict:
     except UserError:
         raise
     except Exception as error:  # Whatever the user's own code raises.
-        lines = [
-            f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(path)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         where = f"{path}:{lines[-1]}" if lines else path
         if unknown := re.search(r'Key "(.*?)" does not exist', str(error)):
             raise UserError(f"{where}: {_unknown_key(unknown[1])}") from None
@@ -118,7 +117,6 @@ def _find_config(name: str | os.PathLike[str]) -> Path:
     for path in (Path(name).expanduser(), shipped / f"{name}.py"):
         if path.is_file():
             return path
-    names = ", ".join(
-        sorted(p.relative_to(shipped).with_suffix("").as_posix() for p in shipped.rglob("*.py"))
-    )
+    paths = (path.relative_to(shipped) for path in shipped.rglob("*.py"))
+    names = ", ".join(sorted(path.with_suffix("").as_posix() for path in paths))
     raise UserError(f"there is no config {name}. Give a Python file, or one of: {names}.")

@@ -16,10 +16,8 @@ from arr_jax.data.loading import DataSpec
 from arr_jax.data.readers.formats import FORMATS, Options
 from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
 from arr_jax.data.timing import Sampling
-from arr_jax.models.arr import ARRConfig
+from arr_jax.models import ARRConfig, BackboneConfig, EncoderConfig
 from arr_jax.models.decoder import DecoderConfig
-from arr_jax.models.encoders.backbone import BackboneConfig
-from arr_jax.models.encoders.vectors import EncoderConfig
 from arr_jax.parallel.devices import Batching
 from arr_jax.parallel.hosts import cores
 
@@ -79,9 +77,8 @@ def _data(config: ConfigDict, trained_with: ConfigDict) -> DataSpec:
 def _input(config: ConfigDict) -> Input:
     data, per_frame = config.data, FORMATS[config.data.format].per_frame
     spacing = data.clip_seconds or data.anticipation_time
-    sampling = Sampling(
-        data.num_clips, data.frames_per_clip, data.anticipation_time, spacing, data.history_seconds
-    )
+    sizes = data.num_clips, data.frames_per_clip
+    sampling = Sampling(*sizes, data.anticipation_time, spacing, data.history_seconds)
     if data.input == "labels":
         encoder = EncoderConfig("labels", config.model.decoder.width)
         return LabelInput(sampling=sampling, encoder=encoder, wrong_share=data.label_noise)
@@ -103,12 +100,9 @@ def _input(config: ConfigDict) -> Input:
     }
     if data.input == "frames":
         return FrameInput(**pixels, fps=data.fps)
-    prepares = Path(data.cache).expanduser(), config.prepare.fps, config.prepare.quality
-    return VideoInput(
-        **pixels,
-        prepares=prepares if config.prepare.enabled else None,
-        preparing_threads=data.threads or cores(),
-    )
+    store = Path(data.cache).expanduser(), config.prepare.fps, config.prepare.quality
+    prepares = store if config.prepare.enabled else None
+    return VideoInput(**pixels, prepares=prepares, preparing_threads=data.threads or cores())
 
 
 def _plan(config: ConfigDict, stage: str) -> specs.Plan:

@@ -38,7 +38,9 @@ class Dataset:
     splits: dict[str, list[Segment]]  # "train", "val" and any "test", with background, in order.
     input: Input
     sides: Sides = dataclasses.field(default_factory=Sides)
-    spellings: dict[str, Spelling] = dataclasses.field(default_factory=dict)  # The fullest of each.
+    spellings: dict[str, Spelling] = dataclasses.field(
+        default_factory=dict
+    )  # Each video's longest.
     subsets: Subsets = dataclasses.field(default_factory=dict)
 
     def segments(self, split: str) -> list[Segment]:
@@ -57,9 +59,8 @@ class Dataset:
     @property
     def held_out(self) -> list[Segment]:
         """The targets of any split that a run may not learn from."""
-        return self.targets(
-            sorted(set(itertools.chain(*self.splits.values())) - set(self.training))
-        )
+        everything = set(itertools.chain(*self.splits.values()))
+        return self.targets(sorted(everything - set(self.training)))
 
     def targets(self, segments: Iterable[Segment]) -> list[Segment]:
         """The segments that are actions, and not background."""
@@ -98,7 +99,7 @@ def open_dataset(
 
 
 def _find_files(segments: Sequence[Segment], media: Media, problems: list[str]) -> dict[str, Path]:
-    """The file for each spelling of a video's name. Spellings of one file get one path."""
+    """The file behind each video name. Different names for one file get the same path."""
     paths: dict[str, Path] = {}
     files: dict[Path, Path] = {}
     for name, origin in sorted({s.video: s.origin for s in reversed(segments)}.items()):
@@ -180,7 +181,7 @@ def _width_mismatches(videos: Iterable[Any]) -> list[str]:
 
 
 def held_out_videos(names: Iterable[str], salt: str, share: float) -> set[str]:
-    """A share of the videos, by a hash of their names. Of two or more, each side gets one."""
+    """Picks a stable `share` of the videos by hashing names. With two or more, no side is empty."""
 
     def draw(video: str) -> float:
         return int.from_bytes(hashlib.sha256(f"{salt}/{video}".encode()).digest()[:8]) / 2**64

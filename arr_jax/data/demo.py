@@ -19,8 +19,8 @@ from jaxtyping import Float, UInt8
 
 from arr_jax.files import write_csv
 
-_VERSION = 2  # Of the rendered files. Raise it whenever they change.
-PHASES_FILE = "phases.csv"  # A table like that of the actions, beside it.
+_VERSION = 2  # Raise it whenever the rendered files change.
+PHASES_FILE = "phases.csv"  # The table of true sub-actions, beside the table of actions.
 FPS, HEIGHT, WIDTH = 8, 32, 40
 _SIDE = 12
 _ACTIONS_PER_VIDEO = 20
@@ -67,9 +67,8 @@ def render(cache: Path, videos: int) -> Path:
                 actions.append((name, *span, f"{act.verb} {act.noun}", act.verb, act.noun, split))
                 for look, group in itertools.groupby(range(act.start, act.stop), act.look):
                     shown = list(group)
-                    phases.append(
-                        (name, shown[0] / FPS, (shown[-1] + 1) / FPS, f"{look} {act.noun}")
-                    )
+                    span = shown[0] / FPS, (shown[-1] + 1) / FPS
+                    phases.append((name, *span, f"{look} {act.noun}"))
         columns = "video", "start", "stop", "action", "verb", "noun", "split"
         write_csv(draft / table.name, columns, actions)
         write_csv(draft / PHASES_FILE, columns[:4], phases)

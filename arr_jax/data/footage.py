@@ -18,7 +18,7 @@ from arr_jax.example import Steps
 
 
 class Footage(NamedTuple):
-    """One video. It is known again by its name or by its content."""
+    """A video that pre-training saw. A later run recognises it by its name or by its content."""
 
     name: str
     content: str  # A hash of its file. Empty for frames and features.

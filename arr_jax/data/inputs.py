@@ -19,8 +19,7 @@ from arr_jax.data.label_noise import LabelNoise
 from arr_jax.data.segments import Segment
 from arr_jax.data.sources import features, frames, media
 from arr_jax.data.sources.video import Video, open_videos
-from arr_jax.models.encoders.backbone import BackboneConfig
-from arr_jax.models.encoders.vectors import EncoderConfig
+from arr_jax.models import BackboneConfig, EncoderConfig
 from arr_jax.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -53,9 +52,8 @@ class Input:
         raise NotImplementedError
 
     def only(self, names: Container[str]) -> Self:
-        return dataclasses.replace(
-            self, videos={k: v for k, v in self.videos.items() if k in names}
-        )
+        videos = {name: video for name, video in self.videos.items() if name in names}
+        return dataclasses.replace(self, videos=videos)
 
     def resampled(self, sampling: timing.Sampling) -> Self:
         return dataclasses.replace(self, sampling=sampling)
@@ -172,9 +170,7 @@ class FeatureInput(Input):
         return dataclasses.replace(self, videos=videos, encoder=EncoderConfig("features", width))
 
     def open_files(self, paths: Sequence[Path], width: int) -> Self:
-        found = {
-            str(x): features.features_of_width(x, self.fps, self.lookahead, width) for x in paths
-        }
+        found = {str(x): features.open_file(x, self.fps, self.lookahead, width) for x in paths}
         return dataclasses.replace(self, videos=found)
 
     def is_observed(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:

@@ -20,9 +20,8 @@ class LabelNoise:
     def __init__(self, vocabulary: Vocabulary, training: Sequence[Segment], share: float) -> None:
         self._share, self._unknown = share, vocabulary.unknown
         self._parts = [part_indices(names) for names in vocabulary.parts]
-        self._actions = np.array(
-            [s.action for s in training if s.action != self._unknown], np.int32
-        )
+        actions = np.array([segment.action for segment in training], np.int32)
+        self._actions = actions[actions != self._unknown]
         self._mistakes = functools.cache(self._list_mistakes)
 
     def __call__(self, labels: Int[np.ndarray, " t"], rng: np.random.Generator) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Training examples in which neighbouring targets share their clips.
 
-Each epoch, a video's windows move to the nearest points of one grid of clips, at a new phase. Those
-that then overlap need their common clips encoded only once.
+Each epoch, a video's windows move to the nearest points of one grid of clips, at a new phase.
+Windows that then overlap need their common clips encoded only once.
 """
 
 import functools
@@ -23,7 +23,7 @@ class _Packs(NamedTuple):
 
 
 def pack(videos: Sequence[int], points: Sequence[int], t: int, k: int, m: int) -> list[int]:
-    """Cuts sorted windows of `t` clips into runs of at most one video, `k` clips, `m` windows."""
+    """Bounds that group sorted `t`-clip windows by video, up to `k` clips and `m` windows each."""
     bounds, clips = [0], t
     for i in range(1, len(points)):
         clips += min(points[i] - points[i - 1], t)
@@ -50,9 +50,8 @@ class PackedWindows:
         sampling = windows.input.sampling
         first, last = packs.bounds[index : index + 2]
         video, upcoming = windows.anchors.videos[first], windows.anchors.upcoming[first:last]
-        points, slots = np.unique(
-            packs.points[first:last, None] - sampling.steps_back, return_inverse=True
-        )
+        each_window = packs.points[first:last, None] - sampling.steps_back
+        points, slots = np.unique(each_window, return_inverse=True)
         ends = packs.phases[first] + points * sampling.clip_seconds
         (clips,), observed, labels = windows.read(video, ends, rng)
 

@@ -20,6 +20,7 @@ from arr_jax.example import Example
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Reader = Callable[[int], Any]  # From a place in the stream to its example, or None for padding.
 Slots = Sequence[int] | None  # The places in each batch to read, if not all.
 
 
@@ -27,7 +28,7 @@ class Examples(Protocol):
     def count(self, epoch: int) -> int: ...
 
     def example(self, index: int, rng: np.random.Generator, epoch: int) -> Any:
-        """A named tuple of arrays, which is padding if they are all zeros."""
+        """One example, as a named tuple of arrays. An example of zeros is padding."""
 
 
 def training_batches(
@@ -60,9 +61,8 @@ def evaluation_batches(
     """Every target once and in order, with the last batch padded."""
 
     def read(index: int) -> Example | None:
-        return (
-            windows.example(index, np.random.default_rng(index)) if index < len(windows) else None
-        )
+        is_real = index < len(windows)
+        return windows.example(index, np.random.default_rng(index)) if is_real else None
 
     steps = range(math.ceil(len(windows) / batch_size))
     return _batches(windows, read, steps, batch_size, threads, slots)
@@ -71,7 +71,7 @@ def evaluation_batches(
 def in_background(
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int = 0
 ) -> Generator[Result]:
-    """`map`, computed a little ahead. Threads are enough, since decoding runs outside the GIL."""
+    """Like `map`, but computed ahead in threads. Decoding releases the GIL, so they suffice."""
     # Grain's own read-ahead of 500 would hold gigabytes of pixels.
     options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, 2 * threads))
     results = grain.MapDataset.source(items).map(work).to_iter_dataset(options)
@@ -80,12 +80,7 @@ def in_background(
 
 
 def _batches(
-    source: Examples,
-    read: Callable[[int], Any],
-    steps: range,
-    batch_size: int,
-    threads: int,
-    slots: Slots,
+    source: Examples, read: Reader, steps: range, batch_size: int, threads: int, slots: Slots
 ) -> Generator[Any]:
     places = slots or range(batch_size)
     # This also labels all windows, which every thread would otherwise do at once.

@@ -29,9 +29,9 @@ UNSPLIT = ""
 @dataclasses.dataclass(frozen=True)
 class Annotations:
     vocabulary: Vocabulary
-    splits: dict[str, list[Segment]]  # All under `UNSPLIT` where the files name no splits.
+    splits: dict[str, list[Segment]]  # If the files name no splits, the one key is `UNSPLIT`.
     problems: list[str]  # Rows that could not be read.
-    folds: tuple[int, ...] = ()  # All that the files define.
+    folds: tuple[int, ...] = ()  # The numbers of the folds that the files define.
     subsets: Subsets = dataclasses.field(default_factory=dict)
     covers_videos: bool = False  # Whether labels run to each video's end, as frame-wise ones do.
     shares_videos: bool = False  # Whether the benchmark splits by clip, as EGTEA does.

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from arr_jax.data import timing
-from arr_jax.models.heads import CURRENT, NEXT, Head
+from arr_jax.models import CURRENT, NEXT, Head
 
 
 class Window(NamedTuple):

@@ -1,4 +1,4 @@
-"""Text as the annotation readers take it."""
+"""Reads and normalises the text of annotation files."""
 
 import unicodedata
 from pathlib import Path
@@ -25,7 +25,7 @@ def read_text(path: Path) -> str:
 
 
 def clean_name(name: str) -> str:
-    """One spelling for names that look alike: single spaces, composed accents, nothing unseen."""
+    """Normalises a name: single spaces, composed accents, and no invisible characters."""
     return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
 
 

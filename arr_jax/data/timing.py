@@ -49,7 +49,7 @@ class Sampling:
 
     @functools.cached_property
     def steps_back(self) -> Int[np.ndarray, " t"]:
-        """T − t. For a longer history, the older clips lie ever more steps of δ apart."""
+        """How many δ each clip lies before the last: T − t, or more with `history_seconds`."""
         steps = np.arange(self.num_clips)[::-1]
         if not self.history_seconds:
             return steps
@@ -76,7 +76,7 @@ class Sampling:
 
     @functools.cached_property
     def frame_offsets(self) -> Float[np.ndarray, " n"]:
-        """From a clip's end: n times δ/n apart, the last being 0."""
+        """The offsets of a clip's n frames from its end. They lie δ/n apart, and the last is 0."""
         return np.arange(1 - self.frames_per_clip, 1) * self.clip_seconds / self.frames_per_clip
 
     def frame_times(self, ends: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t n"]:
@@ -114,9 +114,8 @@ class Timeline:
             first, last = np.searchsorted(self._edges, (segment.start, segment.stop), "right")
             self._labels[first:last] = label
 
-        stopped = sorted(
-            (s for s in reversed(ordered) if s.action != unknown), key=lambda s: s.stop
-        )
+        actions = (segment for segment in reversed(ordered) if segment.action != unknown)
+        stopped = sorted(actions, key=lambda segment: segment.stop)
         self._stops = np.array([s.stop for s in stopped])
         self._previous = np.array([unknown, *(s.action for s in stopped)], np.int32)
 

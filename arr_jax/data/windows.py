@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from arr_jax.data import timing
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.inputs import Input
+from arr_jax.data.inputs import Ends, Input, Labels, Rng
 from arr_jax.data.segments import Segment, by_video
 from arr_jax.data.tasks import Labelling, Window
 from arr_jax.errors import UserError
@@ -76,7 +76,7 @@ class Windows:
         """Every window's labels, with gaps as *unknown* whatever training fills them with."""
         return self._labels[0]
 
-    def example(self, index: int, rng: np.random.Generator, epoch: int = 0) -> Example:
+    def example(self, index: int, rng: Rng, epoch: int = 0) -> Example:
         """Reads a window: once for training, or once for each evaluation crop."""
         video, ends, observed = self.anchors.videos[index], self._ends[index], self._observed[index]
         true, previous = self._labels
@@ -91,7 +91,7 @@ class Windows:
             real=np.ones(m, bool),
         )
 
-    def read(self, video: str, ends: Float[np.ndarray, " k"], rng: np.random.Generator) -> Reading:
+    def read(self, video: str, ends: Ends, rng: Rng) -> Reading:
         """Any clips of a video, labelled as these windows are."""
         timeline, observed = self.timelines[video], self.input.is_observed(video, ends)
         true = np.where(observed, timeline.labels(ends), NO_LABEL)
@@ -109,13 +109,7 @@ class Windows:
         }
 
     def _read(
-        self,
-        video: str,
-        ends: Float[np.ndarray, " k"],
-        observed: Bool[np.ndarray, " k"],
-        true: Int[np.ndarray, " k"],
-        previous: Int[np.ndarray, " k"],
-        rng: np.random.Generator,
+        self, video: str, ends: Ends, observed: np.ndarray, true: Labels, previous: Labels, rng: Rng
     ) -> Reading:
         unknown = self.data.vocabulary.unknown
         filled = timing.fill_gaps(true, previous, unknown, self.labelling.unlabeled, rng)

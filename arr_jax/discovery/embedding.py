@@ -11,7 +11,7 @@ from jaxtyping import Float
 from scipy.signal import lfilter
 
 _COMPONENTS, _BUMPS = 64, 12
-_MEMORIES = (0.005, 0.05)  # Of the two moving averages.
+_MEMORIES = (0.005, 0.05)  # The time constants of the two moving averages.
 _DAMPING = 0.01  # Keeps the running mean small while a video has hardly begun.
 _TIME_NORM, _LAST_BUMP = 0.57, 1.2
 _FRAMES_MEASURED = 50_000
@@ -19,7 +19,7 @@ _FRAMES_MEASURED = 50_000
 
 class Embedding(NamedTuple):
     mean: Float[np.ndarray, " d"]
-    components: Float[np.ndarray, "d c"]  # They also divide by each channel's deviation.
+    components: Float[np.ndarray, "d c"]  # Scaled to standardise each channel too.
     rotation: Float[np.ndarray, "e e"]
     instance_frames: Float[np.ndarray, ""]
     timed: Float[np.ndarray, ""]
@@ -32,10 +32,10 @@ class Embedding(NamedTuple):
         timed: bool,
         seed: int,
     ) -> "Embedding":
-        """`timed` is for videos that are each one instance.
+        """Fits the principal components. Set `timed` if each video is one action instance.
 
-        What stays the same in those is the scene, and is taken away. Their longer past and the time
-        since their start say something of the sub-action, and are added.
+        Then the running mean, which shows only the scene, is subtracted. A longer moving average
+        and the time since the start are added, as both hint at the sub-action.
         """
         stride = 1 + sum(map(len, videos)) // _FRAMES_MEASURED
         x = np.concatenate([video[::stride] for video in videos], dtype=np.float64)
@@ -55,11 +55,8 @@ class Embedding(NamedTuple):
         brief, lasting = (_unit(lfilter([1], [1, -a], x, axis=0)) / 2**0.5 for a in decays)
         place = np.minimum(t / self.instance_frames / _LAST_BUMP, 1)
         bumps = _unit(np.exp(-(((place - np.linspace(0, 1, _BUMPS)) * _BUMPS) ** 2) / 2))
-        x = (
-            np.hstack([brief, self.timed * lasting, self.timed * _TIME_NORM * bumps])
-            @ self.rotation
-            / 2**0.5
-        )
+        x = np.hstack([brief, self.timed * lasting, self.timed * _TIME_NORM * bumps])
+        x = x @ self.rotation / 2**0.5
         return np.hstack([x, -x]).astype(np.float32)  # With both signs, a ReLU loses nothing.
 
 

@@ -23,7 +23,7 @@ class Instance(NamedTuple):
 
 
 def runs(values: Int[np.ndarray, " t"]) -> Iterator[tuple[int, int, int]]:
-    """The value, the first index and the index past the last, of each run of equal values."""
+    """Yields the value, the start and the stop of each run of equal values."""
     bounds = [0, *(1 + np.flatnonzero(np.diff(values))).tolist(), len(values)]
     return ((int(values[a]), a, b) for a, b in itertools.pairwise(bounds) if b > a)
 
@@ -49,9 +49,8 @@ class FrameExamples:
             alike[instance.action].append(i)
             outside[instance.video][instance.rows] = False
         self._alike = [alike[instance.action] for instance in instances]
-        self._background = np.concatenate(
-            [embedded[video][rows] for video, rows in outside.items()]
-        )
+        background = [embedded[video][rows] for video, rows in outside.items()]
+        self._background = np.concatenate(background)
 
     def count(self, epoch: int) -> int:
         return self._steps

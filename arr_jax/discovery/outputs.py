@@ -84,7 +84,6 @@ class Findings:
         for video in self.times:
             name = urllib.parse.quote(video, safe=" ") if "/" in video else video
             write_csv(folder / "segments" / f"{name}.csv", COLUMNS, by_video[video])
-        edges = [
-            (a, *pair, n) for a, x in self.transitions.items() for pair, n in sorted(x.items())
-        ]
+        graphs = self.transitions.items()
+        edges = [(action, *pair, n) for action, x in graphs for pair, n in sorted(x.items())]
         write_csv(folder / "transitions.csv", ("action", "from", "to", "count"), edges)

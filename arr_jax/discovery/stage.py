@@ -18,15 +18,12 @@ from arr_jax.discovery.outputs import Findings, segments
 from arr_jax.discovery.tracks import Recogniser, Track
 from arr_jax.errors import UserError
 from arr_jax.evaluation.segmentation import nodes_used
+from arr_jax.models import get_params, with_params
 from arr_jax.models.layers import call_block
 from arr_jax.models.nam import NodeAttention, kmeans, nearest
-from arr_jax.models.params import get_params, with_params
-from arr_jax.runs.checkpoints import Checkpoints
-from arr_jax.runs.recipe import Recipe
+from arr_jax.runs import Recipe, Weights, Workdir
 from arr_jax.runs.resuming import optimise
 from arr_jax.runs.starting import starting_encoder
-from arr_jax.runs.weights import Weights
-from arr_jax.runs.workdir import Workdir
 from arr_jax.stages.extract import extract
 from arr_jax.training.nam_losses import nam_loss
 
@@ -35,17 +32,13 @@ _FRAMES_AT_ONCE = 1024
 
 
 def discover(
-    experiment: Experiment,
-    run: Workdir,
-    recipe: Recipe,
-    data: Dataset,
-    recogniser: Recogniser | None,
+    experiment: Experiment, run: Workdir, recipe: Recipe, data: Dataset, labeller: Recogniser | None
 ) -> tuple[dict[str, Any], Findings]:
     """Trains or resumes. Returns what `results.json` holds, and the nodes that were found."""
     spec, start = experiment.discovery, starting_encoder(experiment.start, data.input)
     stored = extract(experiment.extract, data.input, start).videos
     tracks = {video: Track.of(features) for video, features in stored.items()}
-    actions = recogniser(tracks) if recogniser else sources.annotated(data, tracks)
+    actions = labeller(tracks) if labeller else sources.annotated(data, tracks)
     instances = sources.find_instances(spec.instances, actions)
     labels = sources.fine_labels(experiment, data, tracks)
     count = spec.nodes or (labels and _labels_present(labels)) or _NODES
@@ -60,7 +53,7 @@ def discover(
     examples = FrameExamples(embedded, instances, spec.plan.steps or 1, spec.across)
     run.create(recipe, data, start)
     front = start.with_part("embedding", embedding._asdict(), "these videos")
-    model = _train(spec, run.checkpoints, examples, count, front)
+    model = _train(spec, run, examples, count, front)
 
     times = {video: track.times for video, track in tracks.items()}
     found = Findings(times, {v: _attend(model, x) for v, x in embedded.items()}, instances, labels)
@@ -95,32 +88,26 @@ def apply(experiment: Experiment, run: Workdir, paths: Sequence[Path]) -> list[d
     for name in map(str, paths):
         track = Track.of(stored[name])
         nodes = _attend(model, embedding(track.features)).argmax(axis=1)
-        rows += segments(
-            Instance(name, sources.WHOLE_VIDEO, np.arange(len(nodes))), track.times, nodes
-        )
+        whole = Instance(name, sources.WHOLE_VIDEO, np.arange(len(nodes)))
+        rows += segments(whole, track.times, nodes)
     return rows
 
 
 def _train(
-    spec: DiscoverySpec,
-    checkpoints: Checkpoints,
-    examples: FrameExamples,
-    count: int,
-    front: Weights,
+    spec: DiscoverySpec, run: Workdir, examples: FrameExamples, count: int, front: Weights
 ) -> NodeAttention:
     """The trained module. The `front`, its encoder and embedding, is stored for new videos."""
     model = NodeAttention(examples.foreground.shape[1], count, rngs=nnx.Rngs(spec.plan.seed))
-    if checkpoints.exist():
-        weights = checkpoints.restore()
+    if run.checkpoints.exist():
+        weights = run.checkpoints.restore()
     else:
         model.start_from(examples.foreground, spec.plan.seed)
         weights = Weights(get_params(model))
-        checkpoints.save_frozen(front.params | weights.split(model)[1])
-    loss = functools.partial(
-        nam_loss, weights=spec.weights, noise=spec.noise, confident=spec.confident
-    )
-    optimise(model, loss, weights, examples, spec.plan, checkpoints)
-    return with_params(model, checkpoints.restore().of(model))
+        run.checkpoints.save_frozen(front.params | weights.split(model)[1])
+    settings: dict[str, Any] = {"noise": spec.noise, "confident": spec.confident}
+    loss = functools.partial(nam_loss, weights=spec.weights, **settings)
+    optimise(model, loss, weights, examples, spec.plan, run.checkpoints)
+    return with_params(model, run.checkpoints.restore().of(model))
 
 
 def _attend(model: NodeAttention, x: Float[np.ndarray, "t d"]) -> Float[np.ndarray, "t nodes"]:

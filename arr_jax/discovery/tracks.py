@@ -18,10 +18,8 @@ from arr_jax.data.sources.media import Spelling
 from arr_jax.data.timing import Timeline
 from arr_jax.discovery.instances import Instance, runs
 from arr_jax.errors import UserError, raise_problems
-from arr_jax.models.arr import ARR
-from arr_jax.models.heads import CURRENT
-from arr_jax.models.params import abstract, with_params
-from arr_jax.runs.workdir import Workdir
+from arr_jax.models import ARR, CURRENT, abstract, with_params
+from arr_jax.runs import Workdir
 
 WHOLE_VIDEO = "whole video"
 
@@ -76,16 +74,12 @@ def fine_labels(
     path = spec.labels or dataset.source().with_name(demo.PHASES_FILE)
     table = read_table(path, dataset.options.background)
     names = {name: name for name in tracks} | {x.path: name for name, x in data.spellings.items()}
-    rows = [
-        (s, names.get(Spelling.of(s.video).path)) for split in table.splits.values() for s in split
-    ]
+    rows = [(s, names.get(Spelling.of(s.video).path)) for x in table.splits.values() for s in x]
     strays = {s.video: s.origin for s, name in rows if name not in tracks}
-    raise_problems(
-        table.problems + [f"{o}: {v} is not an annotated video." for v, o in strays.items()]
-    )
-    return Labels.of(
-        (s._replace(video=str(name)) for s, name in rows), table.vocabulary.actions, tracks
-    )
+    problems = [f"{origin}: {video} is not an annotated video." for video, origin in strays.items()]
+    raise_problems(table.problems + problems)
+    renamed = (segment._replace(video=str(name)) for segment, name in rows)
+    return Labels.of(renamed, table.vocabulary.actions, tracks)
 
 
 def annotated(data: Dataset, tracks: Mapping[str, Track]) -> Labels:

@@ -1,4 +1,4 @@
-"""Predictors that see no pixels, counted on the training windows."""
+"""Baselines that see no pixels. They are fitted by counting on the training windows."""
 
 from typing import Any
 
@@ -14,7 +14,8 @@ def action_counts(windows: Windows, num_actions: int) -> Int[np.ndarray, " actio
     return np.bincount(_actions(windows), minlength=num_actions)
 
 
-def action_baselines(training: Windows, scored: Windows, num_actions: int) -> dict[str, Any]:
+def of_anticipation(training: Windows, scored: Windows, num_actions: int) -> dict[str, Any]:
+    """Scores the most frequent action, and the one that most often follows the last true label."""
     counts = action_counts(training, num_actions)
     # A row for each action, one for unknown, and the last for `NO_LABEL`.
     transitions = np.zeros((num_actions + 2, num_actions), np.int32)
@@ -30,7 +31,8 @@ def action_baselines(training: Windows, scored: Windows, num_actions: int) -> di
     }
 
 
-def recognition_baseline(training: Windows, scored: Windows, num_actions: int) -> Metrics:
+def of_recognition(training: Windows, scored: Windows, num_actions: int) -> Metrics:
+    """Scores the ranking of classes by how many training clips have them."""
     seen, labels = (x[x != NO_LABEL] for x in (training.true_labels(), scored.true_labels()))
     return _by_frequency(np.bincount(seen, minlength=num_actions + 1), labels)
 

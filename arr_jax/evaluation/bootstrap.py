@@ -1,4 +1,4 @@
-"""How far a figure would move on another sample of the same kind of data."""
+"""Bootstrap confidence intervals for the headline metric."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ _RESAMPLES = 2000
 
 
 class Outcomes(NamedTuple):
-    """How one fold's targets fared."""
+    """The rank of the true class, the class and the video of each of one fold's targets."""
 
     ranks: Int[np.ndarray, " targets"]
     labels: Int[np.ndarray, " targets"]
@@ -20,9 +20,9 @@ class Outcomes(NamedTuple):
 
 
 def headline(metric: str, folds: Sequence[Outcomes]) -> dict[str, Any]:
-    """The mean of the folds' figures, with a 95% percentile interval.
+    """The mean of the folds' metric, with a 95% percentile interval.
 
-    Targets keep the weights that they have in the figure. Recounting the classes would lose rare
+    Targets keep the weights that they have in the metric. Recounting the classes would lose rare
     ones from every resample, and so put a class mean's interval above the mean itself.
 
     Targets of one video are alike, so whole videos are resampled. With few videos that understates

@@ -17,9 +17,7 @@ from tqdm.auto import tqdm
 from arr_jax.errors import UserError
 from arr_jax.evaluation.metrics import Metrics, Tally
 from arr_jax.example import NO_LABEL, Example
-from arr_jax.models.arr import ARR
-from arr_jax.models.heads import CURRENT, NEXT
-from arr_jax.models.params import Params, with_params
+from arr_jax.models import ARR, CURRENT, NEXT, Params, with_params
 from arr_jax.parallel.devices import Layout
 
 logger = logging.getLogger(__name__)

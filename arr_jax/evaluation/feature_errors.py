@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from arr_jax.models import Params, with_params
 from arr_jax.models.next_feature import NextFeature
-from arr_jax.models.params import Params, with_params
 from arr_jax.parallel.devices import Layout
 
 _NAMES = ("mse", "copy_last_mse", "window_mean_mse")
@@ -18,7 +18,7 @@ _NAMES = ("mse", "copy_last_mse", "window_mean_mse")
 def feature_errors(
     model: NextFeature, params: Params, windows: Iterator[Float[np.ndarray, "t d"]], layout: Layout
 ) -> dict[str, float | None]:
-    """Means over the windows, their predicted steps and the channels. None without a window."""
+    """The mean squared error of the model and of each baseline. None if there is no window."""
 
     @jax.jit
     def errors(params: Params, batch: Float[Array, "1 m t d"]) -> Float[Array, "m 3"]:

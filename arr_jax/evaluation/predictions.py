@@ -1,4 +1,4 @@
-"""Each target's scores, and the figures that follow from them."""
+"""Each target's scores, and the metrics that follow from them."""
 
 import dataclasses
 from pathlib import Path
@@ -42,7 +42,7 @@ class Predictions:
         return Outcomes(*self._ranked(), videos)
 
     def metrics(self, subsets: Subsets) -> dict[str, Any]:
-        """The figures of actions, verbs and nouns; then the same for each subset that has rows."""
+        """The metrics of actions, verbs and nouns, over all targets and over each subset."""
         parts = {"verb": self.vocabulary.verbs, "noun": self.vocabulary.nouns}
         ranked = {"action": self._ranked()}
         ranked |= {part: self._ranked(names) for part, names in parts.items() if names}
@@ -50,9 +50,8 @@ class Predictions:
         for subset, ids in subsets.items():
             for part, (ranks, labels) in ranked.items():
                 if any(rows := [target.id in ids[part] for target in self.targets]):
-                    results.setdefault(subset, {})[part] = metrics.from_ranks(
-                        ranks[rows], labels[rows]
-                    )
+                    own = metrics.from_ranks(ranks[rows], labels[rows])
+                    results.setdefault(subset, {})[part] = own
         return results
 
     @classmethod
@@ -72,7 +71,7 @@ class Predictions:
     def _ranked(
         self, names: tuple[str, ...] = ()
     ) -> tuple[Int[np.ndarray, " targets"], Int[np.ndarray, " targets"]]:
-        """The rank and the class of each target's action or, given their `names`, of its part."""
+        """Each target's rank and true class: of actions, or of the verbs or nouns in `names`."""
         scores, labels = self.probabilities, self.labels
         if names:
             parts = part_indices(names)

@@ -27,7 +27,7 @@ def require_possible(vocabulary: Vocabulary, path: Path) -> None:
 
 
 def write(path: Path, predictions: Predictions, supervision: Mapping[str, int]) -> None:
-    """`supervision` holds the challenge's `sls_pt`, `sls_tl` and `sls_td`."""
+    """Writes a submission. `supervision` holds the levels `sls_pt`, `sls_tl` and `sls_td`."""
     vocabulary, scores = predictions.vocabulary, predictions.probabilities
     verbs = marginalise(scores, np.array(vocabulary.verb_ids), _VERBS)
     nouns = marginalise(scores, np.array(vocabulary.noun_ids), _NOUNS)

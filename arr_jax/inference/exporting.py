@@ -11,7 +11,7 @@ import numpy as np
 
 from arr_jax.files import replacing
 from arr_jax.inference.model import UNKNOWN, Model, decode_window, encode_clip
-from arr_jax.models.params import with_params
+from arr_jax.models import with_params
 
 FORMAT_VERSION = 1
 

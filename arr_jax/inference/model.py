@@ -16,11 +16,9 @@ from arr_jax.data.inputs import PixelInput
 from arr_jax.data.sources.video import Video, open_videos
 from arr_jax.errors import UserError
 from arr_jax.inference.stream import Prediction, Stream
-from arr_jax.models.arr import ARR
-from arr_jax.models.heads import CURRENT
-from arr_jax.models.params import Params, abstract, with_params
+from arr_jax.models import ARR, CURRENT, Params, abstract, with_params
 from arr_jax.parallel import devices
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 UNKNOWN = "unknown"
 LISTED = 5
@@ -92,7 +90,6 @@ class Model:
         row: Prediction = {CURRENT.name: []}  # A model need not recognise.
         for head, scores in self.decode(features, observed).items():
             order = np.argsort(-scores, kind="stable")[:LISTED].tolist()
-            row[head] = [
-                {"action": names[i], "probability": round(float(scores[i]), 6)} for i in order
-            ]
+            best = ((names[i], round(float(scores[i]), 6)) for i in order)
+            row[head] = [{"action": action, "probability": chance} for action, chance in best]
         return row

@@ -21,26 +21,23 @@ _COLOURS = {"current": (110, 110, 120), "next": (40, 110, 200)}
 
 
 def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
-    """Each frame shows the last prediction made by its time. The copy has no sound."""
+    """Writes a silent copy in which each frame shows the last prediction made by its time."""
     short_side = max(min(video.frame_shape()), _LEAST_SIDE)
     height, width = (side // 2 * 2 for side in video.frame_shape(short_side))
     line = min(height, width) // 24 * 2
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 0.65 * line)
     frames = zip(video.times, video.each(video.times, short_side), strict=True)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w", "mp4") as container:
-        options = {"preset": "veryfast"}
-        stream = container.add_stream(
-            "libx264", video.rate, options, width=width, height=height + 2 * line
-        )
+        stream = container.add_stream("libx264", video.rate, {"preset": "veryfast"})
+        stream.width, stream.height = width, height + 2 * line
         stream.codec_context.time_base = _TICK
         upcoming = iter(rows)
         row = next(upcoming, None)
         for time, picture in frames:
             while row and timing.is_observed(time - row["time"]):
                 caption, row = _caption(row, width, line, font), next(upcoming, None)
-            frame = av.VideoFrame.from_ndarray(
-                np.vstack([picture[:height, :width], caption]), "rgb24"
-            )
+            pixels = np.vstack([picture[:height, :width], caption])
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame.pts, frame.time_base = round(time / _TICK), _TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

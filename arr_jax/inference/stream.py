@@ -21,7 +21,7 @@ _LONGEST_PAUSE = 5.0  # In seconds, unless that is under two clips.
 
 
 class Stream:
-    """It holds the last frame, one clip's crops and one window's features, however long it runs."""
+    """Predicts from live frames. It holds only a frame, a clip and a window's features."""
 
     def __init__(
         self,

@@ -16,7 +16,7 @@ _CHANGES_KEPT = 20
 
 
 def output_paths(output: Path, videos: Sequence[Path]) -> list[Path]:
-    """One file or, for several copies of videos, one for each."""
+    """The files to write: `output` itself, or one for each video if several get .mp4 copies."""
     require_writable(output, ".jsonl", ".csv", ".mp4")
     paths = [output]
     if output.suffix.lower() == ".mp4" and len(videos) > 1:
@@ -31,7 +31,7 @@ def output_paths(output: Path, videos: Sequence[Path]) -> list[Path]:
 
 
 def write(model: Model, videos: Sequence[Video], paths: Sequence[Path]) -> list[dict[str, Any]]:
-    """Returns each video's `clips`, and the first rows at which a best guess `changes`."""
+    """Writes all rows. Returns each video's count of `clips`, and its first `changes` of guess."""
     summaries: list[dict[str, Any]] = []
 
     def rows(video: Video) -> Iterator[Prediction]:
@@ -65,11 +65,8 @@ def write(model: Model, videos: Sequence[Video], paths: Sequence[Path]) -> list[
 
 
 _RANKS = [(part, rank) for rank in range(LISTED) for part in ("current", "next")]
-_COLUMNS = ["video", "time"] + [
-    f"{part}{f'_{rank + 1}' if rank else ''}{field}"
-    for part, rank in _RANKS
-    for field in ("", "_probability")
-]
+_GUESSES = [f"{part}_{rank + 1}" if rank else part for part, rank in _RANKS]
+_COLUMNS = ["video", "time", *(x + field for x in _GUESSES for field in ("", "_probability"))]
 
 
 def _cells(row: Prediction) -> Iterator[Any]:

@@ -8,14 +8,14 @@ from typing import Any
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
+from jaxtyping import Array, Bool, Float, Shaped
 
 from arr_jax.example import Example
-from arr_jax.models.decoder import CausalDecoder, DecoderConfig
+from arr_jax.models.decoder import CausalDecoder, DecoderConfig, Features, Observed
 from arr_jax.models.encoders.registry import build_encoder
 from arr_jax.models.encoders.vectors import EncoderConfig, LabelEmbedding
 from arr_jax.models.heads import Head
-from arr_jax.models.layers import ALL, LAST, linear, split_key
+from arr_jax.models.layers import ALL, LAST, Key, linear, split_key
 from arr_jax.models.params import Statistic
 from arr_jax.models.recurrent import CELLS, RecurrentDecoder
 from arr_jax.parallel.devices import compute_dtype
@@ -45,18 +45,14 @@ class Reasoner(nnx.Module):
         self.config = config
         self.dtype = dtype = compute_dtype(config.dtype)
         self.feature_mean = Statistic(jnp.zeros(width))  # Pre-training measures it.
-        fits = width == config.decoder.width
+        decoded = config.decoder.width
         self.projection = (
-            None if fits else linear(width, config.decoder.width, dtype=dtype, rngs=rngs)
+            None if width == decoded else linear(width, decoded, dtype=dtype, rngs=rngs)
         )
         self.decoder = DECODERS[config.decoder.kind](config.decoder, dtype=dtype, rngs=rngs)
 
     def reason(
-        self,
-        features: Float[Array, "m t d"],
-        observed: Bool[Array, "m t"],
-        key: PRNGKeyArray | None,
-        positions: slice = ALL,
+        self, features: Features, observed: Observed, key: Key, positions: slice = ALL
     ) -> Float[Array, "m positions width"]:
         """The decoder's summary of the past at each of these positions."""
         x = features - self.feature_mean[...]
@@ -69,40 +65,28 @@ class ARR(Reasoner):
         self, config: ARRConfig, encoder: EncoderConfig, vocabulary: Vocabulary, *, rngs: nnx.Rngs
     ) -> None:
         is_tied = config.ties_actions and encoder.kind == "labels"  # Then `actions` encodes.
-        self.encoder = (
-            None if is_tied else build_encoder(encoder, config.dtype, vocabulary, rngs=rngs)
-        )
+        given = encoder, config.dtype, vocabulary
+        self.encoder = None if is_tied else build_encoder(*given, rngs=rngs)
         super().__init__(config, encoder.width, rngs=rngs)
         classes, decoded = vocabulary.unknown + 1, config.decoder.width
-        self.actions = (
-            LabelEmbedding(decoded, classes, vocabulary.parts, rngs=rngs)
-            if config.ties_actions
-            else None
-        )
+        sizes = decoded, classes, vocabulary.parts
+        self.actions = LabelEmbedding(*sizes, rngs=rngs) if config.ties_actions else None
         for head in config.heads:
             width = decoded if head.reads_decoder else encoder.width
             setattr(self, head.layer_name, head.build(width, classes, self.actions, rngs))
 
-    def __call__(
-        self, example: Example, key: PRNGKeyArray | None = None, positions: slice = ALL
-    ) -> Outputs:
+    def __call__(self, example: Example, key: Key = None, positions: slice = ALL) -> Outputs:
         """Encodes each clip once, and decodes each window to logits. A `key` means training."""
         encoder_key, decoder_key = split_key(key, 2)
         features = self.encode(jnp.asarray(example.clips), encoder_key)[example.windows]
         return self.decode(features, jnp.asarray(example.observed), decoder_key, positions)
 
-    def encode(
-        self, clips: Shaped[Array, "k ..."], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def encode(self, clips: Shaped[Array, "k ..."], key: Key = None) -> Float[Array, "k d"]:
         encoder: Any = self.encoder or self.actions
         return encoder.encode(clips, key)
 
     def decode(
-        self,
-        features: Float[Array, "m t d"],
-        observed: Bool[Array, "m t"],
-        key: PRNGKeyArray | None = None,
-        positions: slice = ALL,
+        self, features: Features, observed: Observed, key: Key = None, positions: slice = ALL
     ) -> Outputs:
         """Each head's logits. Heads that read the decoder give them only at these `positions`."""
         decoded = self.reason(features, observed, key, positions)

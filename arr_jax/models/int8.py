@@ -1,7 +1,7 @@
-"""Eight-bit products with a frozen matrix, in both directions.
+"""Eight-bit products with a frozen matrix, in the forward and the backward pass.
 
-The matrix is rounded once, with a scale for each column. Each token is rounded as it comes, with a
-scale of its own, and so is its gradient.
+The matrix is quantized once, with a scale for each column. Each token is quantized as it comes,
+with a scale of its own, and so is its gradient.
 """
 
 from typing import NamedTuple

@@ -19,6 +19,9 @@ from arr_jax.models import int8
 ALL, FIRST, LAST = slice(None), slice(1), slice(-1, None)
 """The tokens whose outputs a block computes."""
 
+Key = PRNGKeyArray | None
+"""The randomness of a training step. None means evaluation, with no dropout."""
+
 PRODUCT = "product"
 """Tags the matrix products that rematerialisation saves, as they are costly to recompute."""
 _MIN_SAVED_WIDTH = 256  # An adapter's second product has fewer inputs.
@@ -78,7 +81,7 @@ def by_class(*weights: Any, axis: int, level: int = 0) -> None:
         weight.set_metadata(class_axis=(level, axis))
 
 
-def split_key(key: PRNGKeyArray | None, count: int) -> Sequence[PRNGKeyArray | None]:
+def split_key(key: Key, count: int) -> Sequence[Key]:
     """Splits a training key. `None` means evaluation, and is passed on."""
     return [None] * count if key is None else list(jax.random.split(key, count))
 
@@ -86,7 +89,7 @@ def split_key(key: PRNGKeyArray | None, count: int) -> Sequence[PRNGKeyArray | N
 def drop(
     x: Float[Array, "..."],
     rate: Float[ArrayLike, ""],
-    key: PRNGKeyArray | None,
+    key: Key,
     shared: Sequence[int] = (),
 ) -> Float[Array, "..."]:
     """Dropout, with one draw for everything along the `shared` axes."""
@@ -214,7 +217,7 @@ class Block(nnx.Module):
         self,
         x: Float[Array, "b s d"],
         rate: Float[ArrayLike, ""],
-        key: PRNGKeyArray | None,
+        key: Key,
         queries: slice = ALL,
         **options: Any,  # Passed on to `SelfAttention.mix`.
     ) -> Float[Array, "b queries d"]:

@@ -9,6 +9,7 @@ import numpy as np
 from flax import nnx
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
+from scipy.cluster import vq
 
 from arr_jax.models.params import Statistic
 
@@ -51,15 +52,14 @@ class NodeAttention(nnx.Module):
         return nnx.softmax(self.logits(x))
 
     def logits(self, x: Float[ArrayLike, "*b d"]) -> Float[Array, "*b n"]:
-        return (
-            self.query((x - self.mean[...]) / self.spread[...]) @ self.keys().T / self.temperature
-        )
+        queries = self.query((x - self.mean[...]) / self.spread[...])
+        return queries @ self.keys().T / self.temperature
 
     def keys(self) -> Float[Array, "n w"]:
         return self.key(self.nodes[...])
 
     def start_from(self, frames: Float[np.ndarray, "x d"], seed: int = 0) -> None:
-        """Puts the nodes at k-means' centroids, and both paths on the principal components."""
+        """Initialises the nodes by k-means, and both projections by principal components."""
         mean, spread = frames.mean(axis=0), frames.std(axis=0) + 1e-6
         hidden = np.maximum((frames - mean) / spread, 0)
         components = np.linalg.eigh(np.atleast_2d(np.cov(hidden.T)))[1][:, ::-1]
@@ -74,21 +74,11 @@ class NodeAttention(nnx.Module):
 
 
 def kmeans(frames: Float[np.ndarray, "x d"], count: int, seed: int) -> Float[np.ndarray, "n d"]:
-    """The centroids of the best of a few runs, on a sample of the frames."""
+    """The centroids of the best of a few runs of k-means++, on a sample of the frames."""
     rng = np.random.default_rng(seed)
     x = frames[rng.permutation(len(frames))[:_FRAMES_CLUSTERED]]
-
-    def run() -> tuple[float, Float[np.ndarray, "n d"]]:
-        centroids, distances = x[:0], np.full(len(x), 1e9)
-        for _ in range(count):  # k-means++
-            centroids = np.vstack([centroids, x[rng.choice(len(x), p=distances / distances.sum())]])
-            distances = np.minimum(distances, np.square(x - centroids[-1]).sum(axis=1) + 1e-12)
-        for _ in range(_ITERATIONS):
-            members = np.eye(count, dtype=x.dtype)[nearest(x, centroids)]
-            centroids = members.T @ x / np.maximum(members.sum(axis=0), 1)[:, None]
-        return float(np.square(x - members @ centroids).sum()), centroids
-
-    return min((run() for _ in range(_RESTARTS)), key=lambda result: result[0])[1]
+    runs = (vq.kmeans2(x, count, _ITERATIONS, minit="++", rng=rng)[0] for _ in range(_RESTARTS))
+    return min(runs, key=lambda centroids: np.square(vq.vq(x, centroids)[1]).sum())
 
 
 def nearest(x: Float[np.ndarray, "x d"], points: Float[np.ndarray, "n d"]) -> np.ndarray:

@@ -5,10 +5,10 @@ Axes: `m` windows, `t` positions, `d` the features' width.
 
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float
 
 from arr_jax.models.arr import ARRConfig, Reasoner
-from arr_jax.models.layers import linear
+from arr_jax.models.layers import Key, linear
 from arr_jax.models.params import Statistic
 
 # An untrained decoder passes its input through at unit scale. With this gain, its first prediction
@@ -26,9 +26,7 @@ class NextFeature(Reasoner):
             None if width == decoded else linear(decoded, width, std=0, dtype="float32", rngs=rngs)
         )
 
-    def __call__(
-        self, features: Float[Array, "m t d"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "m t d"]:
+    def __call__(self, features: Float[Array, "m t d"], key: Key = None) -> Float[Array, "m t d"]:
         """The predicted features ẑ_2, ..., ẑ_(t+1)."""
         outputs = self.reason(features, jnp.ones(features.shape[:2], bool), key)
         if self.feature_head is not None:

@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float
 
-from arr_jax.models.decoder import DecoderConfig
-from arr_jax.models.layers import ALL, drop, layer_norm, split_key
+from arr_jax.models.decoder import DecoderConfig, Features, Observed
+from arr_jax.models.layers import ALL, Key, drop, layer_norm, split_key
 
 CELLS = {"lstm": nnx.OptimizedLSTMCell, "gru": nnx.GRUCell}
 
@@ -39,19 +39,14 @@ class RecurrentBlock(nnx.Module):
 class RecurrentDecoder(nnx.Module):
     def __init__(self, config: DecoderConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.dropout = config.dropout
-        self.blocks = nnx.List(
-            [RecurrentBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
-        )
+        blocks = [RecurrentBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
+        self.blocks = nnx.List(blocks)
         self.final_norm = layer_norm(config.width, rngs=rngs)
 
     def __call__(
-        self,
-        features: Float[Array, "m t d"],
-        observed: Bool[Array, "m t"],
-        key: PRNGKeyArray | None = None,
-        positions: slice = ALL,
+        self, features: Features, observed: Observed, key: Key = None, positions: slice = ALL
     ) -> Float[Array, "m positions d"]:
-        """A position that is not `observed` leaves the state as it was."""
+        """Summarises the past at each position. One that is not `observed` is skipped."""
         input_key, *block_keys = split_key(key, 1 + len(self.blocks))
         observed = rearrange(observed, "m t -> t m 1")
         x = jnp.where(observed, rearrange(features, "m t d -> t m d"), 0).astype(jnp.float32)

@@ -39,7 +39,7 @@ def keep_compilations() -> None:
 
 
 def release_memory() -> None:
-    """glibc would keep the gigabytes that loading weights and compiling have freed."""
+    """Returns freed memory to the system. glibc would keep gigabytes after a compilation."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
@@ -79,22 +79,6 @@ class Layout:
     shards_weights: bool
 
     @classmethod
-    def of(
-        cls,
-        batch_size: int,
-        most_per_device: int,
-        shards_weights: bool = False,
-        local: bool = False,
-    ) -> "Layout":
-        """Spreads a batch over the devices of all hosts, or only over the `local` ones."""
-        devices = jax.local_devices() if local else jax.devices()
-        share = math.ceil(batch_size / len(devices))
-        per_device = math.ceil(share / math.ceil(share / most_per_device))  # The least padding.
-        by_host = np.array(sorted(devices, key=lambda device: device.process_index))
-        mesh = Mesh(by_host, ("data",), axis_types=(AxisType.Auto,))
-        return cls(mesh, len(devices) * per_device, shards_weights)
-
-    @classmethod
     def single(cls) -> "Layout":
         return cls(Mesh(jax.local_devices()[:1], ("data",), axis_types=(AxisType.Auto,)), 1, False)
 
@@ -111,7 +95,7 @@ class Layout:
         return _CPU_OPTIONS if on_cpu() else {}
 
     def shardings(self, weights: Any) -> Any:
-        """Sharded weights are split along their first axis that the devices divide."""
+        """Each array's sharding: replicated, or split along the first axis that divides evenly."""
 
         def of(x: Any) -> NamedSharding:
             axes = [i for i, size in enumerate(x.shape) if size % self.mesh.size == 0]
@@ -131,7 +115,7 @@ class Layout:
         return jax.device_get(weights)
 
     def slots(self, batch_size: int) -> list[int]:
-        """The places in a batch that this host reads. Those from `batch_size` on are padding."""
+        """The positions in a batch that this host reads. Any from `batch_size` on are padding."""
         is_local = [device.process_index == jax.process_index() for device in self.mesh.devices]
         mine = np.repeat(is_local, self.micro_batch_size // self.mesh.size)
         return np.flatnonzero(np.tile(mine, math.ceil(batch_size / len(mine)))).tolist()
@@ -160,5 +144,11 @@ class Batching:
     shards_weights: bool
 
     def layout(self, usual_per_device: int | None = None, local: bool = False) -> Layout:
+        """Spreads a batch over the devices of all hosts, or only over the `local` ones."""
+        devices = jax.local_devices() if local else jax.devices()
         most = self.most_per_device or usual_per_device or self.size
-        return Layout.of(self.size, most, self.shards_weights, local)
+        share = math.ceil(self.size / len(devices))
+        per_device = math.ceil(share / math.ceil(share / most))  # This needs the least padding.
+        by_host = np.array(sorted(devices, key=lambda device: device.process_index))
+        mesh = Mesh(by_host, ("data",), axis_types=(AxisType.Auto,))
+        return Layout(mesh, len(devices) * per_device, self.shards_weights)

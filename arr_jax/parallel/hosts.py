@@ -12,11 +12,11 @@ from arr_jax.errors import UserError
 
 Item = TypeVar("Item")
 
-_SILENCE_SECONDS = 40  # After which the others take a host for dead, and exit.
+_SILENCE_SECONDS = 40  # After this long, the others take a silent host for dead, and exit.
 
 
 def join(coordinator: str, count: int | None, index: int | None, auto: bool) -> None:
-    """Waits for the other hosts, if there are any. It comes before any use of a device."""
+    """Connects to the other hosts, if there are any. Call it before any device is used."""
     if not (coordinator or auto) or jax.distributed.is_initialized():
         return
     jax.config.update("jax_enable_preemption_service", False)  # It would swallow SIGTERM.
@@ -45,7 +45,7 @@ def is_main() -> bool:
 
 
 def any_host(flag: bool) -> bool:
-    """Whether any host gives true. It returns once all have called it."""
+    """Whether `flag` is true on any host. It returns once all hosts have called it."""
     if jax.process_count() == 1:
         return flag
     return bool(multihost_utils.process_allgather(np.array(flag)).any())

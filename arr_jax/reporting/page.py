@@ -11,7 +11,7 @@ from arr_jax.errors import UserError
 from arr_jax.files import read_json, replacing
 from arr_jax.reporting import summaries, tables
 from arr_jax.reporting.run_plots import RunPlots
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 _PLOTS = {  # Each method of `RunPlots`, with its heading and its caption.
     "curves": ("Losses", "The losses at each logged step."),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from arr_jax.config.defaults import Settings, pretrains, reads_pixels
-from arr_jax.evaluation.metrics import Metrics
+from arr_jax.evaluation import Metrics
 from arr_jax.vocabulary import Vocabulary
 
 

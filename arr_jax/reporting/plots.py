@@ -23,10 +23,12 @@ _STYLE: Any = {
     "font.size": 9,
 }
 _BLUE = "#286ec8"
+_ARROW = {"arrowstyle": "->", "connectionstyle": "arc3,rad=0.15", "shrinkA": 11, "shrinkB": 11}
+_HEAT: Any = {"cmap": "inferno", "alpha": 0.55, "interpolation": "bilinear"}
 
 
 class Figure(matplotlib.figure.Figure):
-    """A notebook shows it as it is."""
+    """A figure that saves in this module's style, and that a notebook displays as a PNG."""
 
     def __init__(self, width: float, height: float) -> None:
         super().__init__((width, height), dpi=100, layout="constrained")
@@ -54,19 +56,14 @@ def _styled(plot: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
 
 @_styled
 def curves(stages: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
-    """The losses in each stage's lines of `metrics.jsonl`."""
+    """A panel of loss curves for each stage, from its lines of `metrics.jsonl`."""
     figure = Figure(5 * len(stages), 3)
-    for axes, (stage, lines) in zip(
-        figure.subplots(1, len(stages), squeeze=False)[0], stages.items(), strict=True
-    ):
+    for i, (stage, lines) in enumerate(stages.items(), start=1):
+        axes = figure.add_subplot(1, len(stages), i)
         for name in (name for name in lines[0] if name.endswith("loss")):
             points = zip(*((line["step"], line[name]) for line in lines), strict=True)
-            axes.plot(
-                *points,
-                label=name.replace("_", " "),
-                marker="." if len(lines) < 30 else "",
-                linewidth=1,
-            )
+            marker = "." if len(lines) < 30 else ""
+            axes.plot(*points, label=name.replace("_", " "), marker=marker, linewidth=1)
         axes.set(title=stage, xlabel="step")
         axes.legend(frameon=False)
     return figure
@@ -112,43 +109,33 @@ def frame_rows(
             if j < len(frames):
                 extent = axes.imshow(frames[j]).get_extent()
                 if heat:
-                    axes.imshow(
-                        heat[i][j], "inferno", alpha=0.55, extent=extent, interpolation="bilinear"
-                    )
+                    axes.imshow(heat[i][j], extent=extent, **_HEAT)
     return figure
 
 
 @_styled
 def timelines(strips: Mapping[str, Int[np.ndarray, "rows t"]], legend: Sequence[str]) -> Figure:
-    """A strip for each video, in the colours of the `legend`. -1 is blank."""
+    """A strip for each video. Its values index the `legend`, and -1 is left blank."""
     figure = Figure(10, max(0.5 + 0.36 * len(strips), 0.4 + 0.2 * min(len(legend), 20)))
     axes, colours = figure.subplots(), _colours(len(legend))
     for i, strip in enumerate(strips.values()):
         picture = np.vstack([colours, np.ones(3)])[strip]
-        axes.imshow(
-            picture,
-            extent=(0, strip.shape[1], i + 0.4, i - 0.4),
-            aspect="auto",
-            interpolation="nearest",
-        )
+        extent = 0, strip.shape[1], i + 0.4, i - 0.4
+        axes.imshow(picture, extent=extent, aspect="auto", interpolation="nearest")
     axes.set_yticks(range(len(strips)), list(map(_short, strips)))
     longest = max(strip.shape[1] for strip in strips.values())
     has_labels = any(len(strip) > 1 for strip in strips.values())
     axes.set(xlim=(0, longest), ylim=(len(strips) - 0.5, -0.5), xlabel="frame")
     axes.set_title("nodes above, true labels below" if has_labels else "nodes", fontsize=9)
-    patches = [
-        Patch(color=colour, label=_short(name))
-        for colour, name in zip(colours, legend, strict=True)
-    ]
-    figure.legend(
-        handles=patches[:40], loc="outside right upper", frameon=False, ncols=1 + (len(legend) > 20)
-    )
+    patches = [Patch(color=colours[i], label=_short(name)) for i, name in enumerate(legend[:40])]
+    columns = 1 + (len(legend) > 20)
+    figure.legend(handles=patches, loc="outside right upper", frameon=False, ncols=columns)
     return figure
 
 
 @_styled
 def graphs(counts: Mapping[str, Mapping[tuple[int, int], int]]) -> Figure:
-    """For each title, its nodes on a circle, and arrows as thick as their counts."""
+    """A transition graph for each title. An arrow's thickness shows its count."""
     columns = min(len(counts), 4)
     side = 5 if len(counts) == 1 else 2.4
     figure = Figure(side * columns, side * math.ceil(len(counts) / columns))
@@ -157,24 +144,12 @@ def graphs(counts: Mapping[str, Mapping[tuple[int, int], int]]) -> Figure:
         axes.set(title=_short(title), xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect="equal")
         axes.set_axis_off()
         nodes = sorted({node for edge in edges for node in edge})
-        angles = dict(
-            zip(nodes, np.linspace(0, 2 * np.pi, len(nodes), endpoint=False), strict=True)
-        )
+        angles = {node: 2 * np.pi * place / len(nodes) for place, node in enumerate(nodes)}
         places = {node: (np.sin(angle), np.cos(angle)) for node, angle in angles.items()}
         for a, b in sorted(edges, key=edges.__getitem__)[-40:]:
             share = edges[a, b] / max(edges.values())
-            arrow = {
-                "arrowstyle": "->",
-                "connectionstyle": "arc3,rad=0.15",
-                "shrinkA": 11,
-                "shrinkB": 11,
-            }
-            axes.annotate(
-                "",
-                places[b],
-                places[a],
-                arrowprops=arrow | {"lw": 0.3 + 2.5 * share, "alpha": 0.2 + 0.8 * share},
-            )
+            weight = {"lw": 0.3 + 2.5 * share, "alpha": 0.2 + 0.8 * share}
+            axes.annotate("", places[b], places[a], arrowprops=_ARROW | weight)
         for node, place in places.items():
             circle = {"boxstyle": "circle", "color": _colours(node + 1)[node]}
             axes.text(*place, str(node), ha="center", va="center", bbox=circle)

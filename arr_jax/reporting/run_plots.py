@@ -14,12 +14,11 @@ from arr_jax.data.inputs import PixelInput
 from arr_jax.data.segments import Segment
 from arr_jax.data.timing import is_observed
 from arr_jax.errors import UserError
-from arr_jax.evaluation import metrics
-from arr_jax.evaluation.predictions import Predictions
+from arr_jax.evaluation import Predictions, metrics
 from arr_jax.inference.model import Model
 from arr_jax.reporting import plots
 from arr_jax.reporting.plots import Figure
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 _MOST_CLASSES, _MOST_CLIPS = 30, 8
 
@@ -34,9 +33,8 @@ class RunPlots:
         logs = {stage: folder / "metrics.jsonl" for stage, folder in folders.items()}
         texts = {stage: path.read_text() for stage, path in logs.items() if path.exists()}
         # What follows the last line end is still being written.
-        stages = {
-            k: list(map(json.loads, v.split("\n")[:-1])) for k, v in texts.items() if "\n" in v
-        }
+        whole = {stage: text.split("\n")[:-1] for stage, text in texts.items() if "\n" in text}
+        stages = {stage: list(map(json.loads, lines)) for stage, lines in whole.items()}
         if not stages:
             raise UserError("the run has logged no step yet.")
         return plots.curves(stages)
@@ -45,10 +43,8 @@ class RunPlots:
         """The recall of the most frequent actions, from probabilities that are not adjusted."""
         labels, k = self._predictions.labels, int(self._experiment.score.headline[-1])
         hits = metrics.ranks(self._predictions.probabilities, labels) < k
-        values = {
-            f"({np.sum(labels == c)}) {self._actions[c]}": 100 * hits[labels == c].mean()
-            for c in self._frequent
-        }
+        titles = {c: f"({np.sum(labels == c)}) {self._actions[c]}" for c in self._frequent}
+        values = {title: 100 * hits[labels == c].mean() for c, title in titles.items()}
         return plots.bars(values, f"top-{k} recall, in percent, with the targets in brackets")
 
     def transitions(self) -> Figure:
@@ -78,12 +74,10 @@ class RunPlots:
             raise UserError("attention is drawn only for the aim encoder.")
         targets = [target for target, _, _ in self._chosen(count)]
         clips = np.array([self._window(target)[-1] for target in targets])
-        heat = Model(self._experiment, self._run).compiled(
-            lambda arr, x: arr.encoder.last_attention(x)
-        )(clips)
-        titles = [
-            f"{i}. {s.video}, before {self._actions[s.action]}" for i, s in enumerate(targets, 1)
-        ]
+        model = Model(self._experiment, self._run)
+        heat = model.compiled(lambda arr, x: arr.encoder.last_attention(x))(clips)
+        numbered = enumerate(targets, start=1)
+        titles = [f"{i}. {s.video}, before {self._actions[s.action]}" for i, s in numbered]
         return plots.frame_rows(dict(zip(titles, clips, strict=True)), list(heat))
 
     @functools.cached_property
@@ -98,18 +92,15 @@ class RunPlots:
         return [c for c in np.argsort(-counts, kind="stable")[:_MOST_CLASSES].tolist() if counts[c]]
 
     def _chosen(self, count: int) -> list[tuple[Segment, int, float]]:
-        """Right guesses and then wrong ones, evenly spaced among targets with clips to show."""
+        """Examples of right and then of wrong predictions, as (target, guess, probability)."""
         scores, targets = self._predictions.probabilities, self._predictions.targets
         guesses = scores.argmax(axis=1)
         ends = self._input.sampling.clip_ends(np.array([s.start for s in targets]))
         seen = is_observed(ends).sum(axis=1)
         fullest, right = seen >= max(seen.max(), 1), guesses == self._predictions.labels
-        rows = [
-            part[len(part) // 2]
-            for group in (right, ~right)
-            for part in np.array_split(np.flatnonzero(group & fullest), count)
-            if len(part)
-        ]
+        groups = (np.flatnonzero(group & fullest) for group in (right, ~right))
+        parts = (part for group in groups for part in np.array_split(group, count))
+        rows = [part[len(part) // 2] for part in parts if len(part)]
         if not rows:
             raise UserError("no scored target has any video before it.")
         return [(targets[i], guesses[i], scores[i, guesses[i]]) for i in rows]

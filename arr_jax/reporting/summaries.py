@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from arr_jax.evaluation.metrics import Metrics
-from arr_jax.evaluation.results import Results
+from arr_jax.evaluation import Metrics, Results
 
 
 def scored(results: Results) -> str:
@@ -51,10 +50,8 @@ def of_pretraining(metrics: dict[str, Any]) -> str:
 
 
 def nodes_in_use(results: dict[str, Any]) -> str:
-    return (
-        f"{results['nodes_used']} of {results['nodes']} nodes are in use, in "
-        f"{results['instances']} instances from {results['videos']} videos."
-    )
+    where = f"{results['instances']} instances from {results['videos']} videos"
+    return f"{results['nodes_used']} of {results['nodes']} nodes are in use, in {where}."
 
 
 def subaction_rows(results: dict[str, Any]) -> dict[str, Any]:

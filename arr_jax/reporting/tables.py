@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from arr_jax.data.segments import PARTS
 from arr_jax.errors import UserError
-from arr_jax.evaluation.metrics import METRICS
-from arr_jax.evaluation.results import Results
+from arr_jax.evaluation import METRICS, Results
 from arr_jax.reporting import paper, summaries
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Workdir
 
 Groups = dict[frozenset, list[tuple[Workdir, Results]]]  # Runs, by their recipe's row.
 
@@ -68,10 +67,8 @@ def _of_task(data: str, groups: Groups) -> Table:
     first = [results.baselines for _, results in next(iter(groups.values()))]
     for name in first[0]:
         rows.append(row(f"baseline: {name}", str(len(first)), [{"action": x[name]} for x in first]))
-    caption = (
-        f"{data or 'The demo'}: {every[0].split}{summaries.caveats(every)}. "
-        "The mean ± the standard deviation, over folds and seeds."
-    )
+    caption = f"{data or 'The demo'}: {every[0].split}{summaries.caveats(every)}. "
+    caption += "The mean ± the standard deviation, over folds and seeds."
     header = ["", "runs", *(f"{part} {metric}" for part, metric in columns)]
     return Table(caption, header, [*rows, *published.values()])
 

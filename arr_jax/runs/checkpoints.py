@@ -17,7 +17,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from arr_jax.errors import UserError
-from arr_jax.models.params import Params
+from arr_jax.models import Params
 from arr_jax.runs.storage import COMMIT_FILE, Folder
 from arr_jax.runs.weights import Weights
 
@@ -43,13 +43,13 @@ class Checkpoints:
         self._home.write(lambda: self._save(self._frozen, {"params": frozen}, {}))
 
     def save(self, step: int, params: Params, optimizer: Any, totals: dict[str, Any]) -> None:
-        """Returns once the checkpoint is whole on disk, and only then drops older ones."""
+        """Writes a checkpoint, and drops older ones only once it is whole on disk."""
 
         def save() -> None:
             parts = {"params": params, "optimizer": optimizer}
             self._save(self._folder / str(step), parts, totals)
             kept = set(map(str, self._steps()[-_KEPT:]))
-            for path in self._folder.glob("[0-9]*"):  # Those that a kill left unfinished go too.
+            for path in self._folder.glob("[0-9]*"):  # This includes any that a kill cut short.
                 if path.name not in kept:
                     (path / COMMIT_FILE).unlink(missing_ok=True)
                     shutil.rmtree(path)
@@ -66,7 +66,7 @@ class Checkpoints:
         return _load(self._latest, "optimizer", like)
 
     def set_aside_if_damaged(self) -> None:
-        """Renames a newest checkpoint that does not load, where the one before it does."""
+        """Renames the newest checkpoint if it is damaged and the one before it is not."""
 
         def check() -> None:
             *_, older, newest = (self._folder / str(step) for step in self._steps())
@@ -127,9 +127,8 @@ def _load(path: Path, part: str, like: Any = None) -> tuple[Any, dict[str, Any]]
 
 
 def _checksum(tree: Any) -> int:
-    return sum(
-        zlib.crc32(np.ascontiguousarray(x).view(np.uint8).data) for x in jax.tree.leaves(tree)
-    )
+    arrays = map(np.ascontiguousarray, jax.tree.leaves(tree))
+    return sum(zlib.crc32(array.view(np.uint8).data) for array in arrays)
 
 
 def _reason(error: Exception) -> str:
@@ -139,12 +138,11 @@ def _reason(error: Exception) -> str:
 
 
 def _checkpointer() -> ocp.Checkpointer:
-    """One that involves no other host. Orbax's `v1` functions wait for all of them when saving."""
+    """A checkpointer for this host alone. Orbax's `v1` functions would wait for all hosts."""
     host = ocp.multihost.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
-    registry = ocp.handlers.create_default_handler_registry(
-        **{name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in _PARTS}
-    )
+    parts = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in _PARTS}
+    registry = ocp.handlers.create_default_handler_registry(**parts)
     options = ocp.CompositeOptions(multiprocessing_options=alone)
     handler = ocp.CompositeCheckpointHandler(handler_registry=registry, composite_options=options)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -14,10 +14,7 @@ INCIDENTAL = (
 )
 """Keys and sections for where data lies and how work is done. None changes what a run learns."""
 
-EVALUATION = (
-    *("data.eval_split", "data.eval_crops", "prepare.enabled"),
-    *("model.dtype", "model.encoder.int8"),
-)
+EVALUATION = ("data.eval_", "model.dtype", "model.encoder.int8", "prepare.enabled")
 """The keys that may also change when a trained run is scored again."""
 
 
@@ -50,8 +47,7 @@ class Recipe:
     def row(self) -> frozenset[tuple[str, Any]]:
         """The settings that runs share if they differ only in their fold and their seed."""
         repeated = (*INCIDENTAL, "seed", "data.fold")
+        kept = {key for key in self.settings if not key.startswith(repeated)}
         return frozenset(
-            (key, value)
-            for key, value in self.settings.items()
-            if not key.startswith(repeated) or key == "evaluation.prior_adjustment"
+            (key, self.settings[key]) for key in {*kept, "evaluation.prior_adjustment"}
         )

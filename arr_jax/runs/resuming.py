@@ -8,7 +8,8 @@ from flax import nnx
 
 from arr_jax.config.experiment import Plan
 from arr_jax.data import pipeline
-from arr_jax.models.freezing import compress
+from arr_jax.data.inputs import Input
+from arr_jax.models import compress
 from arr_jax.parallel import hosts
 from arr_jax.runs.checkpoints import Checkpoints
 from arr_jax.runs.weights import Weights
@@ -29,8 +30,7 @@ def optimise(
     plan: Plan,
     checkpoints: Checkpoints,
     hooks: loop.Hooks = (),
-    threads: int = 1,
-    examples_at_once: int | None = None,
+    input: Input | None = None,  # What the examples read, if that may be costly.
 ) -> None:
     """Trains to the end of the plan, and leaves the result in `checkpoints`.
 
@@ -39,7 +39,8 @@ def optimise(
     steps, done = plan.total_steps(examples.count), checkpoints.latest_step
     if done >= steps:
         return
-    size, layout = plan.batching.size, plan.batching.layout(examples_at_once)
+    threads, at_once = (input.threads, input.examples_at_once) if input else (1, None)
+    size, layout = plan.batching.size, plan.batching.layout(at_once)
     schedule = warmup_cosine(plan.learning_rate, steps, plan.warmup)
     optimizer = adam(schedule, plan.weight_decay)
     trained, frozen = weights.split(model)
@@ -59,9 +60,8 @@ def optimise(
             checkpoints.save(now.step, params, moments, now.totals._asdict())
 
     with contextlib.ExitStack() as stack:
-        upcoming = pipeline.training_batches(
-            examples, size, range(done, steps), plan.seed, threads, layout.slots(size)
-        )
+        left, slots = range(done, steps), layout.slots(size)
+        upcoming = pipeline.training_batches(examples, size, left, plan.seed, threads, slots)
         batches = map(layout.put_batch, stack.enter_context(contextlib.closing(upcoming)))
         hooks = [*hooks, save]
         if hosts.is_main():

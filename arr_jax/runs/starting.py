@@ -11,10 +11,8 @@ from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.inputs import Input
 from arr_jax.errors import UserError
-from arr_jax.models.arr import ARR, ARRConfig
-from arr_jax.models.encoders.registry import BACKBONES, build_encoder
+from arr_jax.models import ARR, BACKBONES, ARRConfig, Params, build_encoder, get_params, variables
 from arr_jax.models.importers import hub
-from arr_jax.models.params import Params, get_params, variables
 from arr_jax.runs.weights import Weights, fit_frames
 from arr_jax.runs.workdir import Workdir
 from arr_jax.vocabulary import Vocabulary
@@ -128,9 +126,8 @@ def _inherited(run: Workdir, name: str, encoder: nnx.Module | None) -> Weights:
     theirs = run.restore()
     origin = {part: f"the run {name}, which started from {x}" for part, x in theirs.origin.items()}
     weights = Weights(theirs.params, origin, theirs.seen_videos)
-    return weights.with_part(
-        "encoder", fit_frames(theirs.part("encoder"), encoder), origin["encoder"]
-    )
+    fitted = fit_frames(theirs.part("encoder"), encoder)
+    return weights.with_part("encoder", fitted, origin["encoder"])
 
 
 def _class_names(vocabulary: Vocabulary) -> list[Sequence[str]]:

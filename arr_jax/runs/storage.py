@@ -1,4 +1,4 @@
-"""A folder that one host writes and all read. One in a bucket is worked on as a local copy."""
+"""A folder that one host writes and all read. A bucket is mirrored in a local folder."""
 
 import shutil
 import tempfile
@@ -14,7 +14,7 @@ from arr_jax.errors import UserError
 from arr_jax.parallel import hosts
 
 COMMIT_FILE = "_CHECKPOINT_METADATA"
-"""Orbax's, in each checkpoint. It is copied last, so a checkpoint that has it is whole."""
+"""A file that Orbax puts in each checkpoint. It is copied last, so it marks a whole one."""
 
 _WRITER = ".writer"
 
@@ -36,11 +36,11 @@ class Folder:
         self._with_bucket(self._download)
 
     def claim(self) -> None:
-        """A bucket has no locks. The run that claimed it last goes on, and an earlier one stops."""
+        """Marks a bucket as this run's. With no locks, an earlier run stops at its next write."""
         self._with_bucket(lambda bucket: (bucket / _WRITER).write_text(self._token))
 
     def write(self, action: Callable[[], object]) -> None:
-        """All hosts call this. The main one does the `action`, and all then see what it wrote."""
+        """Runs `action` on the main host, and lets all see what it wrote. All must call it."""
         hosts.barrier()
         if hosts.is_main():
             action()

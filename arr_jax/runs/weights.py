@@ -7,9 +7,8 @@ from typing import Any
 from flax import nnx
 
 from arr_jax.errors import UserError
-from arr_jax.models.freezing import compress, frozen_names
+from arr_jax.models import Params, compress, frozen_names, get_params
 from arr_jax.models.importers.naming import resample_frames
-from arr_jax.models.params import Params, get_params
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,8 +14,7 @@ from arr_jax.config.parsing import as_document, from_document
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.footage import Footage
 from arr_jax.errors import UserError
-from arr_jax.evaluation.predictions import Predictions
-from arr_jax.evaluation.results import Results
+from arr_jax.evaluation import Predictions, Results
 from arr_jax.files import read_json, write_json
 from arr_jax.parallel import hosts
 from arr_jax.runs.checkpoints import Checkpoints
@@ -55,10 +54,11 @@ class Pretraining:
         return read_json(self.results) if self.results.exists() else None
 
     def seen(self) -> list[Footage]:
+        """The videos that the decoder was pre-trained on."""
         return [Footage(*video) for video in read_json(self._seen)["videos"]]
 
     def record(self, videos: Sequence[Footage]) -> None:
-        """Stores what it trains on, which may not change once it has a checkpoint."""
+        """Stores the list of training videos, which may not change once there is a checkpoint."""
         if self.checkpoints.exist():
             changed = {video.name for video in videos} ^ {video.name for video in self.seen()}
             if changed:
@@ -119,11 +119,9 @@ class Workdir:
     def require_trained(self, kind: str = "arr") -> None:
         self._require_kind(kind)
         if not self.is_trained:
-            remedy = (
-                "To start from its pre-trained decoder, give it as model.decoder.weights."
-                if self.pretraining.results.exists()
-                else "Train there first, or name a trained run's folder."
-            )
+            remedy = "Train there first, or name a trained run's folder."
+            if self.pretraining.results.exists():
+                remedy = "To start from its pre-trained decoder, give it as model.decoder.weights."
             raise UserError(f"{self} has no checkpoint. {remedy}")
 
     def require_recipe(self, recipe: Recipe, free: tuple[str, ...] = ()) -> None:

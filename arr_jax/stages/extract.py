@@ -15,6 +15,7 @@ from einops import rearrange
 from jaxtyping import Array, Float, UInt8
 from tqdm.auto import tqdm
 
+from arr_jax import models
 from arr_jax.config.experiment import ExtractSpec
 from arr_jax.data import timing
 from arr_jax.data.footage import Corpus
@@ -26,10 +27,7 @@ from arr_jax.data.sources.video import Video
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.files import replacing
-from arr_jax.models.encoders.registry import build_encoder
-from arr_jax.models.encoders.vectors import EncoderConfig
-from arr_jax.models.freezing import compress
-from arr_jax.models.params import Params, abstract, get_params, with_params
+from arr_jax.models import Params, abstract, build_encoder, get_params, with_params
 from arr_jax.parallel import hosts
 from arr_jax.parallel.devices import compute_dtype
 from arr_jax.runs.weights import Weights, fit_frames
@@ -53,7 +51,7 @@ def extract(
     videos = extractor.features(input.videos)
     if corpus:
         videos |= extractor.features_of_files(corpus.outside, corpus.skipped)
-    encoder = EncoderConfig("features", input.encoder.width)
+    encoder = models.EncoderConfig("features", input.encoder.width)
     return FeatureInput(sampling=input.sampling, encoder=encoder, videos=videos)
 
 
@@ -69,9 +67,8 @@ class Extractor:
 
     def __init__(self, spec: ExtractSpec, input: PixelInput, weights: Weights) -> None:
         given = weights.part("encoder")
-        config = with_params(
-            abstract(build_encoder, input.encoder, "float32"), given
-        ).frozen_config()
+        whole = with_params(abstract(build_encoder, input.encoder, "float32"), given)
+        config = whole.frozen_config()
         self._encoder = abstract(build_encoder, config, spec.dtype)
         self._params = fit_frames({k: given[k] for k in get_params(self._encoder)}, self._encoder)
         self._input, self._layout = input, spec.batching.layout(input.examples_at_once, local=True)
@@ -124,9 +121,8 @@ class Extractor:
                 videos = in_background(open_video, keys, self._input.threads)
                 opened = {paths[key]: video for key, video in zip(keys, videos, strict=True)}
                 problems.update({path: x for path, x in opened.items() if isinstance(x, str)})
-                problems.update(
-                    self._compute({p: x for p, x in opened.items() if isinstance(x, Video)})
-                )
+                readable = {path: x for path, x in opened.items() if isinstance(x, Video)}
+                problems.update(self._compute(readable))
 
         hosts.share_out(compute, sorted(paths))
         skipped |= {str(sources[key]): problems[p] for key, p in paths.items() if p in problems}
@@ -188,4 +184,5 @@ class Extractor:
             return jax.vmap(with_params(encoder, params).encode)(pixels[0])
 
         jitted = jax.jit(encode, compiler_options=self._layout.compiler_options)
-        return functools.partial(jitted, self._layout.put_params(compress(encoder, self._params)))
+        params = self._layout.put_params(models.compress(encoder, self._params))
+        return functools.partial(jitted, params)

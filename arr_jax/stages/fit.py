@@ -8,11 +8,9 @@ import jax
 from arr_jax.config.experiment import FitSpec
 from arr_jax.data.packing import PackedWindows
 from arr_jax.data.windows import Windows
-from arr_jax.models.arr import ARR
-from arr_jax.models.params import abstract
-from arr_jax.runs.checkpoints import Checkpoints
+from arr_jax.models import ARR, abstract
+from arr_jax.runs import Checkpoints, Weights
 from arr_jax.runs.resuming import optimise
-from arr_jax.runs.weights import Weights
 from arr_jax.training.loop import Hooks
 from arr_jax.training.objectives import joint_loss
 
@@ -32,12 +30,7 @@ def fit(
     input = windows.input
     model = abstract(ARR, spec.model, input.encoder, windows.data.vocabulary)
     size = f"{sum(x.size for x in weights.split(model)[0].values()):,}"
-    where = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
-    logger.info(
-        "Training %s weights on %d targets, in %s on %s.", size, len(windows), model.dtype, where
-    )
-    objective = functools.partial(joint_loss, last_only=spec.last_only)
-    reading = input.threads, input.examples_at_once
-    optimise(
-        model, objective, weights, examples(spec, windows), spec.plan, checkpoints, hooks, *reading
-    )
+    where = f"{model.dtype} on {jax.device_count()} × {jax.devices()[0].device_kind}"
+    logger.info("Training %s weights on %d targets, in %s.", size, len(windows), where)
+    loss = functools.partial(joint_loss, last_only=spec.last_only)
+    optimise(model, loss, weights, examples(spec, windows), spec.plan, checkpoints, hooks, input)

@@ -13,11 +13,10 @@ from arr_jax.data.footage import Corpus, StepWindows
 from arr_jax.data.inputs import FeatureInput
 from arr_jax.errors import UserError
 from arr_jax.evaluation.feature_errors import feature_errors
+from arr_jax.models import abstract, get_params
 from arr_jax.models.next_feature import NextFeature
-from arr_jax.models.params import abstract, get_params
+from arr_jax.runs import Pretraining, Weights
 from arr_jax.runs.resuming import optimise
-from arr_jax.runs.weights import Weights
-from arr_jax.runs.workdir import Pretraining
 from arr_jax.training.loop import Hooks
 from arr_jax.training.objectives import next_feature_loss
 
@@ -60,10 +59,8 @@ def _first_weights(model: nnx.Module, start: Weights, training: StepWindows) -> 
     """ARR's starting decoder, the features' statistics, and zeros for the head that ARR lacks."""
     sample = np.array(list(training.sample(_WINDOWS_MEASURED)))
     mean = sample.mean(axis=(0, 1), dtype=np.float64).astype(np.float32)
-    known = start.params | {
-        "feature_mean": mean,
-        "feature_spread": np.asarray(np.std(sample - mean)),
-    }
+    spread = np.asarray(np.std(sample - mean))
+    known = start.params | {"feature_mean": mean, "feature_spread": spread}
     like = get_params(model).items()
     return Weights({name: known.get(name, np.zeros(x.shape, x.dtype)) for name, x in like})
 
@@ -72,10 +69,8 @@ def _windows(
     spec: PretrainSpec, folder: Pretraining, corpus: Corpus, input: FeatureInput
 ) -> tuple[StepWindows, StepWindows, dict[str, Any]]:
     """The training windows, the held-out windows and the videos' counts. Records which are used."""
-    ends = {
-        key: footage.window_ends(input, key, corpus.videos[key], spec.interval)
-        for key in sorted(input.videos)
-    }
+    videos = {key: corpus.videos[key] for key in sorted(input.videos)}
+    ends = {key: footage.window_ends(input, key, x, spec.interval) for key, x in videos.items()}
     span, skipped = (spec.sampling.num_clips - 1) * spec.sampling.clip_seconds, corpus.skipped
     for key in [key for key, times in ends.items() if not len(times)]:
         skipped[str(corpus.paths[key])] = f"it is too short for a window of {span:g} s."
@@ -90,9 +85,7 @@ def _windows(
     held = held_out_videos(ends, "pretrain", _HELD_OUT_SHARE)
     kept = [key for key in ends if key not in held]
     listed = f" {folder.skipped} lists the {len(skipped)} skipped." if skipped else ""
-    logger.info(
-        "Pre-training on %d of the videos, and testing on %d.%s", len(kept), len(held), listed
-    )
+    logger.info("Pre-training on %d videos, and testing on %d.%s", len(kept), len(held), listed)
     folder.record([corpus.videos[key] for key in kept])
     training, held_out = (StepWindows(input, {k: ends[k] for k in x}) for x in (kept, sorted(held)))
     counts = {"videos": len(kept), "held_out_videos": len(held), "skipped": len(skipped)}

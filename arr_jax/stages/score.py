@@ -7,14 +7,10 @@ from typing import Any
 from arr_jax.config.experiment import ScoreSpec
 from arr_jax.data import pipeline
 from arr_jax.data.windows import Windows
-from arr_jax.evaluation import baselines, bootstrap, evaluator, submission
-from arr_jax.evaluation.predictions import Predictions
-from arr_jax.evaluation.results import Results
-from arr_jax.models.arr import ARR
-from arr_jax.models.params import abstract
+from arr_jax.evaluation import Predictions, Results, baselines, bootstrap, evaluator, submission
+from arr_jax.models import ARR, abstract
 from arr_jax.parallel import hosts
-from arr_jax.runs.weights import Weights
-from arr_jax.runs.workdir import Workdir
+from arr_jax.runs import Weights, Workdir
 
 
 def score(
@@ -43,12 +39,10 @@ def score(
     if predictions.is_labelled:
         measured = predictions.metrics(data.subsets) | {
             "headline": bootstrap.headline(spec.headline, [predictions.outcomes()]),
-            "baselines": baselines.action_baselines(training, scored, classes),
+            "baselines": baselines.of_anticipation(training, scored, classes),
         }
         if recognition:
-            measured["recognition_baseline"] = baselines.recognition_baseline(
-                training, scored, classes
-            )
+            measured["recognition_baseline"] = baselines.of_recognition(training, scored, classes)
         if strength:
             measured |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
 

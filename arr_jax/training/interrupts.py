@@ -10,7 +10,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 @contextlib.contextmanager
 def deferred() -> Iterator[threading.Event]:
-    """Sets the event at the first signal. A second Ctrl-C interrupts at once."""
+    """Yields an event that Ctrl-C or SIGTERM sets. A second Ctrl-C interrupts at once."""
     asked = threading.Event()
 
     def note(number: int, frame: object) -> None:
@@ -21,7 +21,6 @@ def deferred() -> Iterator[threading.Event]:
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in _SIGNALS:
-                restore.callback(
-                    signal.signal, number, signal.signal(number, note) or signal.SIG_DFL
-                )
+                previous = signal.signal(number, note) or signal.SIG_DFL
+                restore.callback(signal.signal, number, previous)
         yield asked

@@ -16,17 +16,14 @@ class TrainingLog:
     """A hook that logs `every` so many steps, and the last."""
 
     def __init__(self, folder: Path, schedule: optax.Schedule, every: int, resumed_at: int) -> None:
-        """Drops what an earlier attempt logged after the step that this one resumes at."""
+        """Opens the logs, and drops any steps after `resumed_at` that an earlier attempt wrote."""
         self._schedule, self._every = schedule, every
         self._file = (folder / "metrics.jsonl").open("a+b")
         self._file.seek(0)
         whole = [line for line in self._file if line.endswith(b"\n")]
         self._file.truncate(sum(len(x) for x in whole if json.loads(x)["step"] <= resumed_at))
         self._events = EventFileWriter(str(folder / "tensorboard"), flush_secs=10)
-        restart = SessionLog(status=SessionLog.START)
-        self._events.add_event(
-            Event(wall_time=time.time(), step=resumed_at + 1, session_log=restart)
-        )
+        self._add_event(resumed_at + 1, session_log=SessionLog(status=SessionLog.START))
 
     def __call__(self, progress: Progress) -> None:
         step = progress.step
@@ -37,9 +34,10 @@ class TrainingLog:
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
         scalars = [Summary.Value(tag=f"train/{k}", simple_value=v) for k, v in values.items()]
-        self._events.add_event(
-            Event(wall_time=time.time(), step=step, summary=Summary(value=scalars))
-        )
+        self._add_event(step, summary=Summary(value=scalars))
+
+    def _add_event(self, step: int, **content: object) -> None:
+        self._events.add_event(Event(wall_time=time.time(), step=step, **content))
 
     def close(self) -> None:
         self._file.close()

@@ -13,7 +13,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from arr_jax.errors import UserError
-from arr_jax.models.params import Params
+from arr_jax.models import Params
 from arr_jax.parallel import devices, hosts
 from arr_jax.training import interrupts
 from arr_jax.training.step import TrainState

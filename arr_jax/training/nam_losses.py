@@ -16,30 +16,30 @@ _LONGEST_SHARE = 0.5  # An action has at least two sub-actions.
 
 
 def exploration(a: Float[Array, "x n"], positive: Float[Array, "x n"]) -> Float[Array, ""]:
-    """A frame and its positive should choose one node, the more so if few other frames do."""
+    """Pulls a frame and its positive towards one node, most strongly if it is little used."""
     usage = (a + positive).mean(axis=0) / 2
     return -jnp.log(jnp.sum(a * positive / (usage + _TINY) ** 0.75, axis=1) + _TINY).mean()
 
 
 def confident_exploration(logits: Float[Array, "x n"]) -> Float[Array, ""]:
-    """The article's form: each node nears its most confident frames, and leaves the others."""
+    """The article's exploration loss: each node attracts its most confident frames."""
     frames, nodes = logits.shape
     best, _ = jax.lax.top_k(logits.T, max(frames // (2 * nodes), 1))
     return jnp.mean(jax.nn.logsumexp(logits, axis=0) - jax.nn.logsumexp(best, axis=1))
 
 
 def diversity(keys: Float[Array, "n w"]) -> Float[Array, ""]:
-    """‖KKᵀ − I‖_F / N, on keys of unit length."""
+    """Pushes the nodes' keys apart: ‖KKᵀ − I‖_F / N, on keys of unit length."""
     return jnp.sqrt(jnp.sum((keys @ keys.T - jnp.eye(len(keys))) ** 2) + _TINY) / len(keys)
 
 
 def background_suppression(a: Float[Array, "x n"]) -> Float[Array, ""]:
-    """KL(uniform ‖ A)."""
+    """Keeps background frames from choosing any node: KL(uniform ‖ A)."""
     return -jnp.log(a * a.shape[-1] + _TINY).mean()
 
 
 def length(a: Float[Array, "instances f n"]) -> Float[Array, ""]:
-    """No node should take more than half of an instance."""
+    """Penalises any node that takes more than half of an instance's frames."""
     return jax.nn.relu(a.mean(axis=1) - _LONGEST_SHARE).sum(axis=1).mean()
 
 
@@ -55,7 +55,7 @@ def nam_loss(
     noise: float,
     confident: bool,
 ) -> Losses:
-    """Their weighted sum, on inputs with noise of about the norm `noise`."""
+    """The weighted sum of the five losses. Inputs get Gaussian noise of about the norm `noise`."""
     pairs = jnp.stack([frames.anchors, frames.positives])
     pairs += noise * jax.random.normal(key, pairs.shape) / pairs.shape[-1] ** 0.5
     logits = rearrange(model.logits(pairs), "two i f n -> two (i f) n")

@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from arr_jax.example import Example, Steps
-from arr_jax.models.arr import ARR
+from arr_jax.models import ARR
 from arr_jax.models.layers import ALL, LAST
 from arr_jax.models.next_feature import NextFeature
 

@@ -9,13 +9,13 @@ import optax
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from arr_jax.models.params import Params, with_params
+from arr_jax.models import Params, with_params
 from arr_jax.parallel.devices import Layout
 from arr_jax.training.objectives import Losses, Objective
 
 
 class TrainState(NamedTuple):
-    """All that a step changes. The frozen weights are no part of it."""
+    """Everything that a step changes. Frozen weights are passed separately."""
 
     step: Int[Array, ""]
     params: Params

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from arr_jax.data.readers.layout import list_folds, repeated_ids
-from arr_jax.data.readers.rows import known_class, parse_rows, span, whole_number
+from arr_jax.data.readers.layout import known_class, list_folds, repeated_ids, whole_number
+from arr_jax.data.readers.rows import parse_rows, span
 from arr_jax.data.segments import PARTS, Annotations, Segment
 from arr_jax.data.text import read_lines
 from arr_jax.errors import UserError

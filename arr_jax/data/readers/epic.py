@@ -5,15 +5,8 @@ Times come from the timestamps. The frame columns number the released JPEGs, not
 
 from pathlib import Path
 
-from arr_jax.data.readers.layout import repeated_ids
-from arr_jax.data.readers.rows import (
-    Row,
-    known_class,
-    parse_rows,
-    read_rows,
-    span_reader,
-    whole_number,
-)
+from arr_jax.data.readers.layout import known_class, repeated_ids, whole_number
+from arr_jax.data.readers.rows import Row, parse_rows, read_rows, span_reader
 from arr_jax.data.segments import PARTS, Annotations, Segment, Subsets
 from arr_jax.example import NO_LABEL
 from arr_jax.vocabulary import Vocabulary

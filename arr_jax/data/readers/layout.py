@@ -1,7 +1,7 @@
 """What the readers of a benchmark's folder share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from arr_jax.data.segments import Segment
@@ -9,7 +9,7 @@ from arr_jax.errors import UserError
 
 
 def list_folds(folder: Path, pattern: str, fold: int) -> tuple[int, ...]:
-    """The numbers that fill the `{}` in these file names. If there are any, `fold` must be one."""
+    """The folds whose files match `pattern`, with `{}` for the number. `fold` must be one."""
     name = re.compile(r"(\d+)".join(map(re.escape, pattern.split("{}"))))
     folds = sorted(int(match[1]) for p in folder.glob("*") if (match := name.fullmatch(p.name)))
     if folds and fold not in folds:
@@ -21,7 +21,7 @@ def list_folds(folder: Path, pattern: str, fold: int) -> tuple[int, ...]:
 
 
 def repeated_ids(splits: Iterable[list[Segment]]) -> list[str]:
-    """A row that is listed twice would count twice, or be both trained on and scored."""
+    """Finds rows that are listed twice, which would count twice or leak into the scored split."""
     first: dict[str, str] = {}
     return [
         f"{s.origin}: {s.id} is also at {first[s.id]}. Keep one of them."
@@ -29,3 +29,15 @@ def repeated_ids(splits: Iterable[list[Segment]]) -> list[str]:
         for s in segments
         if first.setdefault(s.id, s.origin) != s.origin
     ]
+
+
+def whole_number(text: str) -> int:
+    if not (digits := text.removesuffix(".0")).isdecimal():  # As pandas writes some columns.
+        raise ValueError(f"{text!r} is not a whole number from 0")
+    return int(digits)
+
+
+def known_class(text: str, classes: Mapping[int, object], listed_in: str) -> int:
+    if (number := whole_number(text)) not in classes:
+        raise ValueError(f"the class {number} is not in {listed_in}")
+    return number

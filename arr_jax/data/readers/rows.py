@@ -63,11 +63,8 @@ def read_headerless(path: Path, columns: Sequence[str], problems: list[str]) -> 
     if not text.strip():
         problems.append(f"{path} is empty. Download it again.")
     for line, cells in _records(path, text, max(_DELIMITERS, key=text.count)):
-        if (
-            len(cells) >= len(columns)
-            and all(cells[: len(columns)])
-            and not any(cells[len(columns) :])
-        ):
+        named, extra = cells[: len(columns)], cells[len(columns) :]
+        if len(named) == len(columns) and all(named) and not any(extra):
             rows[f"{path}:{line}"] = dict(zip(columns, cells, strict=False))
         else:
             problems.append(f"{path}:{line}: expected exactly the cells {', '.join(columns)}.")
@@ -99,18 +96,6 @@ def span(start: str, stop: str, seconds: Callable[[str], float]) -> tuple[float,
     if last < first:
         raise ValueError(f"it stops at {stop}, before it starts at {start}")
     return first, last
-
-
-def whole_number(text: str) -> int:
-    if not (digits := text.removesuffix(".0")).isdecimal():  # As pandas writes some columns.
-        raise ValueError(f"{text!r} is not a whole number from 0")
-    return int(digits)
-
-
-def known_class(text: str, classes: Mapping[int, object], listed_in: str) -> int:
-    if (number := whole_number(text)) not in classes:
-        raise ValueError(f"the class {number} is not in {listed_in}")
-    return number
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int, list[str]]:

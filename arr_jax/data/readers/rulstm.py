@@ -3,16 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from arr_jax.data.readers.layout import list_folds, repeated_ids
-from arr_jax.data.readers.rows import (
-    Row,
-    known_class,
-    parse_rows,
-    read_headerless,
-    read_rows,
-    span,
-    whole_number,
-)
+from arr_jax.data.readers.layout import known_class, list_folds, repeated_ids, whole_number
+from arr_jax.data.readers.rows import Row, parse_rows, read_headerless, read_rows, span
 from arr_jax.data.segments import PARTS, Annotations, Segment, Subsets
 from arr_jax.data.text import read_lines
 from arr_jax.errors import raise_problems
@@ -67,13 +59,12 @@ def read_rulstm(folder: Path, fold: int) -> Annotations:
         verb_ids=() if is_egtea else tuple(action.verb_id for action in ordered),
         noun_ids=() if is_egtea else tuple(action.noun_id for action in ordered),
     )
-    return Annotations(
-        vocabulary, splits, problems, folds, _subsets(folder), shares_videos=is_egtea
-    )
+    subsets = _subsets(folder)
+    return Annotations(vocabulary, splits, problems, folds, subsets, shares_videos=is_egtea)
 
 
 def _epic_actions(path: Path, problems: list[str]) -> dict[int, _Action]:
-    """Under a header, rows like `1,0,1,take spoon`."""
+    """Reads EK100's actions: a header, then rows like `1,0,1,take spoon`."""
 
     def parse(origin: str, row: Row) -> tuple[int, _Action]:
         verb, _, noun = row["action"].partition(" ")
@@ -84,7 +75,7 @@ def _epic_actions(path: Path, problems: list[str]) -> dict[int, _Action]:
 
 
 def _egtea_actions(path: Path, problems: list[str]) -> dict[int, _Action]:
-    """Rows like `2, 2_2, Take_eating:utensil`, where the official name has `eating_utensil`."""
+    """Reads EGTEA's actions, as in `2, 2_2, Take_eating:utensil`. Officially, `:` is `_`."""
 
     def parse(origin: str, row: Row) -> tuple[int, _Action]:
         verb, _, noun = row["name"].partition("_")

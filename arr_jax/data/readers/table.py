@@ -15,9 +15,8 @@ def read_table(path: Path, background: str) -> Annotations:
             "Give the file, or set data.format to the folder's format."
         )
     problems: list[str] = []
-    table = read_rows(
-        path, ("video", "start", "stop", "action"), problems, optional=("verb", "noun", "split")
-    )
+    required, optional = ("video", "start", "stop", "action"), ("verb", "noun", "split")
+    table = read_rows(path, required, problems, optional)
     vocabulary = _vocabulary(table.rows, background, problems)
     classes = {action: i for i, action in enumerate(vocabulary.actions)}
     span = span_reader(table, "start", "stop")

@@ -9,7 +9,7 @@ _MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def decimal_mark(times: Iterable[str], delimiter: str) -> str | None:
-    """The mark that makes 1,234 or 1.234 a fraction in a table; `None` if it uses both."""
+    """A table's decimal mark, judged by its unambiguous times. None if it uses both marks."""
     certain = "".join(time for time in times if not _MAYBE_THOUSANDS.fullmatch(time))
     marks = [mark for mark in ".," if mark in certain]
     if marks:

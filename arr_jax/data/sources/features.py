@@ -35,7 +35,7 @@ class Manifest:
     interval: float
     encoder: str  # Where its weights came from, in words.
     trained_on: tuple[str, ...]  # The videos whose labels the encoder has learned from.
-    key: str  # Of the weights and the settings.
+    key: str  # A hash of the encoder's weights and settings.
     format_version: int = FORMAT_VERSION
 
 
@@ -44,11 +44,11 @@ class Features:
     """One video's features."""
 
     path: Path
-    times: Float[np.ndarray, " rows"]  # Of the latest pixel that each row depends on.
+    times: Float[np.ndarray, " rows"]  # The time of the latest pixel behind each row.
     duration: float  # NaN where it is not known.
     width: int
     fetch: Callable[[Int[np.ndarray, " x"]], Float[np.ndarray, "x d"]]
-    manifest: Manifest | None = None  # Without one, each row is a frame's.
+    manifest: Manifest | None = None  # With one, rows are clips. Otherwise they are frames.
     longest_gap: float = math.inf  # How old a row may be and still stand for a time.
 
     def read(self, rows: Int[np.ndarray, "*x"]) -> Float[np.ndarray, "*x d"]:
@@ -60,7 +60,7 @@ class Features:
 
 
 def feature_files(root: Path, fps: float | None, lookahead: int, frames_last: bool) -> Media:
-    """`lookahead` is how many later frames a frame's feature has seen.
+    """Indexes the features under `root`. Each has seen `lookahead` frames after its own.
 
     A file's frames lie along the axis whose length varies between videos. If that does not settle
     it, `frames_last` does.
@@ -84,12 +84,12 @@ def feature_files(root: Path, fps: float | None, lookahead: int, frames_last: bo
 
 
 def clip_features(path: Path, manifest: Manifest) -> Features:
-    """Opens a file that this package computed."""
+    """Opens a file of clip features, as `extract` writes them."""
     features = _from_array(path, manifest.interval, lookahead=0, frames_last=False)
     return dataclasses.replace(features, manifest=manifest)
 
 
-def features_of_width(path: Path, fps: float | None, lookahead: int, width: int) -> Features:
+def open_file(path: Path, fps: float | None, lookahead: int, width: int) -> Features:
     """Opens one `.npy` file, whose frames lie along the axis that is not `width` long."""
     if not path.is_file():
         raise UserError(f"there are no features at {path}.")
@@ -159,9 +159,8 @@ def _has_frames_last(paths: list[Path], usually: bool) -> bool:
 def _open_database(folder: Path) -> lmdb.Environment:
     folder = folder.resolve()
     try:
-        database = _databases.get(folder) or lmdb.open(
-            str(folder), readonly=True, lock=False, readahead=False
-        )
+        options = {"readonly": True, "lock": False, "readahead": False}
+        database = _databases.get(folder) or lmdb.open(str(folder), **options)
     except lmdb.Error as error:
         raise UserError(f"cannot read the LMDB {error}. Download it again.") from None
     # Reading past the end of a mapped file would kill the process.
@@ -198,9 +197,8 @@ def _from_database(database: lmdb.Environment, video: str, lookahead: int) -> Fe
 
     def fetch(rows: Int[np.ndarray, " x"]) -> Float[np.ndarray, "x d"]:
         with database.begin() as transaction:
-            values = [
-                transaction.get(prefix + b"%010d.jpg" % f, b"") for f in frames[rows].tolist()
-            ]
+            keys = (prefix + b"%010d.jpg" % frame for frame in frames[rows].tolist())
+            values = [transaction.get(key, b"") for key in keys]
         return np.frombuffer(b"".join(values), np.float32).reshape(len(rows), width)
 
     times = (frames - 1 + lookahead) / rulstm.FPS

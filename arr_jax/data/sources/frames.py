@@ -64,7 +64,7 @@ class Frames:
 
 
 def frame_folders(root: Path, fps: float | None) -> Media:
-    """Frames belong to the video in their names, as RULSTM's do, or else to their folder's."""
+    """Indexes the frames under `root`. Their folder names the video, unless their names do."""
     numbers: dict[_Pattern, array.array] = collections.defaultdict(lambda: array.array("q"))
     digits: dict[_Pattern, int] = {}
     for folder, names in walk(root):
@@ -78,9 +78,7 @@ def frame_folders(root: Path, fps: float | None) -> Media:
     videos = collections.defaultdict(list)
     for pattern in numbers:
         named = pattern.prefix.endswith(_RULSTM_MARK)
-        video = (
-            pattern.folder / pattern.prefix.removesuffix(_RULSTM_MARK) if named else pattern.folder
-        )
+        video = pattern.folder / (pattern.prefix.removesuffix(_RULSTM_MARK) if named else "")
         videos[Path(f"{video.absolute()}.*")].append(pattern)
 
     def open_frames(path: Path) -> Frames:

@@ -35,7 +35,7 @@ def decode(
 def decode_each(
     indices: Int[np.ndarray, " x"], fetch: Callable[[int], bytes | Path], shape: tuple[int, int]
 ) -> UInt8[np.ndarray, "x h w c"]:
-    """The frames at these indices. One that is asked for twice is decoded once."""
+    """Decodes the frames at these indices. A repeated frame is decoded only once."""
     pixels = np.empty((len(indices), *shape, 3), np.uint8)
     for index in np.unique(indices).tolist():
         pixels[indices == index] = decode(fetch(index), shape)

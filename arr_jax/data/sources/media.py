@@ -31,11 +31,11 @@ class Pixels(Protocol):
         """For each time, a frame that was shown at or before it, upright and in RGB."""
 
     def fingerprint(self) -> str:
-        """A name that changes whenever the frames do."""
+        """A hash that changes whenever the frames do."""
 
 
 class Spelling(NamedTuple):
-    """A video's name as a row gives it."""
+    """A video's name as the annotations write it, in its parts."""
 
     folders: tuple[str, ...]
     stem: str
@@ -55,7 +55,7 @@ class Spelling(NamedTuple):
 
 
 class Media:
-    """The videos under `root`, in one form. Each path is a video's name and any suffix."""
+    """An index of the videos, frame folders or feature files under `root`, by video name."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Media:
             self._by_stem[clean_name(path.stem)].append(path)
 
     def find(self, name: str) -> Path:
-        """The one path with exactly this name. It may have folders in front and an extension."""
+        """The one path for a video's name, which may include folders and an extension."""
         folders, stem, suffix = Spelling.of(name)
         if self._kind != "video":
             suffix = ""  # The frames or features of "a.mp4" are stored under "a".
@@ -102,7 +102,7 @@ def video_files(root: Path, open: Callable[[Path], Pixels]) -> Media:
 
 
 def names_alone(names: Iterable[str]) -> Media:
-    """For input that needs no files. A name with fewer folders stands for its fuller spelling."""
+    """An index of bare names, for label input. `a` and `folder/a` count as the same video."""
     spellings = {Spelling.of(name)._replace(suffix="") for name in names}
     shorter = {
         s._replace(folders=s.folders[i + 1 :]) for s in spellings for i in range(len(s.folders))
@@ -116,7 +116,7 @@ class NoMediaError(UserError):
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Each folder from `root` down, once however it is linked, with its visible files' names."""
+    """Yields each folder under `root` once, following links, with its visible files' names."""
     if not root.is_dir():
         raise NoMediaError(f"there is no folder {root}. Check data.media.")
     seen = set()
@@ -147,7 +147,7 @@ def file_fingerprint(path: Path, with_time: bool = True) -> str:
 
 
 def scaled(sides: tuple[int, ...], short_side: int | None) -> tuple[int, int]:
-    """A frame's two sides, in their order, once the shorter is `short_side`."""
+    """A frame's two sides, scaled so that the shorter is `short_side`."""
     scale = short_side / min(sides) if short_side else 1
     return round(sides[0] * scale), round(sides[1] * scale)
 

@@ -27,11 +27,11 @@ FORMAT_VERSION = 1
 
 @dataclasses.dataclass(eq=False)
 class PreparedVideo:
-    path: Path  # Of the source, for messages.
+    path: Path  # The source video's, for messages.
     records: Path
     duration: float
     shape: tuple[int, int]
-    times: Float[np.ndarray, " frames"]  # At which the source shows each stored frame.
+    times: Float[np.ndarray, " frames"]  # When the source shows each stored frame.
 
     def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
         assert short_side == min(self.shape)

@@ -54,7 +54,7 @@ def read_frames(path: str | os.PathLike[str], times: ArrayLike) -> UInt8[np.ndar
 
 
 def open_videos(paths: Iterable[Path]) -> list["Video"]:
-    """Opens them all, or lists every one that cannot be read."""
+    """Opens these videos, or raises one error that lists all that cannot be read."""
     videos, problems = [], []
     for path in paths:
         try:

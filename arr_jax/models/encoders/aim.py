@@ -12,22 +12,11 @@ import numpy as np
 from einops import rearrange, reduce, repeat
 from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Float
 
-from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, patches, run_blocks
-from arr_jax.models.layers import (
-    ALL,
-    FIRST,
-    MLP,
-    Adapter,
-    SelfAttention,
-    call_block,
-    drop,
-    embedding,
-    layer_norm,
-    linear,
-    split_key,
-)
+from arr_jax.models import layers
+from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, Clips, patches, run_blocks
+from arr_jax.models.layers import ALL, FIRST, MLP, Adapter, Key, SelfAttention
 from arr_jax.models.params import find, get_params
 
 CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
@@ -40,10 +29,10 @@ def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
 
 
 def stochastic_depth(
-    branch: Float[Array, "k n p d"], rate: Float[ArrayLike, ""], key: PRNGKeyArray | None
+    branch: Float[Array, "k n p d"], rate: Float[ArrayLike, ""], key: Key
 ) -> Float[Array, "k n p d"]:
     """Drops a branch by token position, in all of a clip's frames, as AIM's own code does."""
-    return drop(branch, rate, key, shared=(1, 3))
+    return layers.drop(branch, rate, key, shared=(1, 3))
 
 
 class AIMBlock(nnx.Module):
@@ -51,25 +40,24 @@ class AIMBlock(nnx.Module):
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.adapter_scale = config.adapter_scale
-        self.attention_norm = layer_norm(config.width, rngs=rngs)
+        self.attention_norm = layers.layer_norm(config.width, rngs=rngs)
         self.attention = SelfAttention(config.width, config.heads, dtype=dtype, rngs=rngs)
-        self.mlp_norm = layer_norm(config.width, rngs=rngs)
+        self.mlp_norm = layers.layer_norm(config.width, rngs=rngs)
         self.mlp = MLP(config.width, 4 * config.width, quick_gelu, dtype=dtype, rngs=rngs)
         self.is_adapted = config.adapter_ratio > 0
         if self.is_adapted:
-            self.temporal_adapter, self.spatial_adapter, self.mlp_adapter = (
-                Adapter(config.width, config.adapter_ratio, dtype=dtype, rngs=rngs)
-                for _ in range(3)
-            )
+            sizes = config.width, config.adapter_ratio
+            adapters = [Adapter(*sizes, dtype=dtype, rngs=rngs) for _ in range(3)]
+            self.temporal_adapter, self.spatial_adapter, self.mlp_adapter = adapters
 
     def __call__(
         self,
         x: Float[Array, "k n p d"],
         drop_path: Float[ArrayLike, ""],
-        key: PRNGKeyArray | None,
+        key: Key,
         queries: slice = ALL,
     ) -> Float[Array, "k n queries d"]:
-        temporal_key, mlp_key = split_key(key, 2)
+        temporal_key, mlp_key = layers.split_key(key, 2)
         x = self._across_frames(x, drop_path, temporal_key)
 
         y = rearrange(self.attention_norm(x), "k n p d -> (k n) p d")
@@ -90,7 +78,7 @@ class AIMBlock(nnx.Module):
         return jax.vmap(self.attention.first_token_weights)(self.attention_norm(x))
 
     def _across_frames(
-        self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: PRNGKeyArray | None
+        self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: Key
     ) -> Float[Array, "k n p d"]:
         if not self.is_adapted:
             return x
@@ -107,31 +95,27 @@ class AIM(Backbone):
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         self.config = config
         width, tokens = config.width, 1 + config.num_patches
-        self.patch_embedding = linear(
-            3 * config.patch_size**2, width, use_bias=False, dtype=dtype, rngs=rngs
-        )
-        self.class_embedding = embedding(width, std=width**-0.5, rngs=rngs)
-        self.position_embedding = embedding(tokens, width, std=width**-0.5, rngs=rngs)
-        self.temporal_embedding = embedding(config.num_frames, width, std=0, rngs=rngs)
-        self.input_norm = layer_norm(width, rngs=rngs)
-        self.blocks = nnx.List(
-            [AIMBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
-        )
-        self.final_norm = layer_norm(width, rngs=rngs)
+        values = 3 * config.patch_size**2
+        self.patch_embedding = layers.linear(values, width, use_bias=False, dtype=dtype, rngs=rngs)
+        self.class_embedding = layers.embedding(width, std=width**-0.5, rngs=rngs)
+        self.position_embedding = layers.embedding(tokens, width, std=width**-0.5, rngs=rngs)
+        self.temporal_embedding = layers.embedding(config.num_frames, width, std=0, rngs=rngs)
+        self.input_norm = layers.layer_norm(width, rngs=rngs)
+        blocks = [AIMBlock(config, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
+        self.blocks = nnx.List(blocks)
+        self.final_norm = layers.layer_norm(width, rngs=rngs)
 
-    def __call__(
-        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def __call__(self, clips: Clips, key: Key = None) -> Float[Array, "k d"]:
         """Encodes RGB pixels from 0 to 255. A `key` means training."""
         x = run_blocks(self.blocks, self._embed(clips), self.config, key, last={"queries": FIRST})
         return reduce(self.final_norm(x[:, :, 0]), "k n d -> k d", "mean")
 
-    def last_attention(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n rows columns"]:
+    def last_attention(self, clips: Clips) -> Float[Array, "k n rows columns"]:
         """Figure 7: the class token's attention to the patches, in the last block."""
         x = self._embed(clips)
         *blocks, last = self.blocks
         for block in blocks:
-            x = call_block(block, x, 0.0, None)
+            x = layers.call_block(block, x, 0.0, None)
         side = self.config.image_size // self.config.patch_size
         return rearrange(last.class_attention(x)[..., 1:], "k n (i j) -> k n i j", i=side)
 
@@ -146,7 +130,7 @@ class AIM(Backbone):
         ratio = self.config.adapter_ratio if any(map(np.any, outputs)) else 0
         return dataclasses.replace(super().frozen_config(), adapter_ratio=ratio)
 
-    def _embed(self, clips: Real[Array, "k n h w c"]) -> Float[Array, "k n p d"]:
+    def _embed(self, clips: Clips) -> Float[Array, "k n p d"]:
         x = self.patch_embedding(patches(clips, self.config, CLIP_MEAN, CLIP_STD))
         class_token = repeat(self.class_embedding[...], "d -> k n 1 d", k=len(x), n=x.shape[1])
         x = jnp.concatenate([class_token, x], axis=2)

@@ -15,21 +15,15 @@ import numpy as np
 from einops import rearrange
 from flax import nnx
 from jax.typing import ArrayLike
-from jaxtyping import Array, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Float, Real
 
+from arr_jax.models import layers
 from arr_jax.models.encoders.vectors import EncoderConfig
-from arr_jax.models.layers import (
-    MLP,
-    PRODUCT,
-    Adapter,
-    Linear,
-    SelfAttention,
-    call_block,
-    split_key,
-)
+from arr_jax.models.layers import MLP, PRODUCT, Adapter, Key, Linear, SelfAttention
 from arr_jax.models.params import find
 from arr_jax.parallel.devices import on_cpu
 
+Clips = Real[Array, "k n h w c"]  # RGB pixels, from 0 to 255.
 Tokens = TypeVar("Tokens")
 
 
@@ -67,12 +61,10 @@ class Backbone(nnx.Module):
     __call__: Callable[..., Float[Array, "k d"]]
     has_adapters = False
 
-    def encode(
-        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def encode(self, clips: Clips, key: Key = None) -> Float[Array, "k d"]:
         """Runs on `config.clips_at_once` at a time, which changes only the rounding."""
 
-        def one(inputs: tuple[Real[Array, "n h w c"], PRNGKeyArray | None]) -> Float[Array, " d"]:
+        def one(inputs: tuple[Real[Array, "n h w c"], Key]) -> Float[Array, " d"]:
             return self(inputs[0][None], inputs[1])[0]
 
         inputs = clips, None if key is None else jax.random.split(key, len(clips))
@@ -80,9 +72,8 @@ class Backbone(nnx.Module):
         if at_once is None or at_once >= len(clips):
             return jax.vmap(one)(inputs)
         # Keeping only the matrix products takes a third of the memory, and no more time.
-        kept = jax.checkpoint_policies.save_only_these_names(
-            *[] if self.config.remat else [PRODUCT]
-        )
+        saved = [] if self.config.remat else [PRODUCT]
+        kept = jax.checkpoint_policies.save_only_these_names(*saved)
         lean = jax.checkpoint(one, policy=kept, prevent_cse=False)
         return jax.lax.map(lean, inputs, batch_size=at_once)
 
@@ -104,11 +95,7 @@ class Backbone(nnx.Module):
 
 
 def patches(
-    clips: Real[Array, "k n h w c"],
-    config: BackboneConfig,
-    mean: ArrayLike,
-    std: ArrayLike,
-    frames: int = 1,
+    clips: Clips, config: BackboneConfig, mean: ArrayLike, std: ArrayLike, frames: int = 1
 ) -> Float[Array, "k steps p values"]:
     """Normalises RGB pixels from 0 to 255, and cuts them into patches that span `frames` each.
 
@@ -119,31 +106,31 @@ def patches(
     if missing := -n % frames:
         clips = clips[:, np.maximum(np.arange(-missing, n), 0)]
     pixels = (clips / 255 - mean) / std
-    return rearrange(
-        pixels, "k (n f) (h i) (w j) c -> k n (h w) (f i j c)", f=frames, i=side, j=side
-    )
+    sizes = {"f": frames, "i": side, "j": side}
+    return rearrange(pixels, "k (n f) (h i) (w j) c -> k n (h w) (f i j c)", **sizes)
 
 
 def run_blocks(
     blocks: Sequence[nnx.Module],
     x: Tokens,
     config: BackboneConfig,
-    key: PRNGKeyArray | None,
+    key: Key,
     last: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Tokens:
     """Calls each `block(x, drop_path, key, **options)` in turn. The last also gets `last`."""
     key = key if config.drop_path else None
     rates = np.linspace(0, config.drop_path, config.depth).tolist()
-    *layers, (final_block, final_rate, final_key) = zip(
-        blocks, rates, split_key(key, len(rates)), strict=True
-    )
-    if config.remat and layers and config.clips_at_once is None:
+    keys = layers.split_key(key, len(rates))
+    *earlier, (final_block, final_rate, final_key) = zip(blocks, rates, keys, strict=True)
+    if config.remat and earlier and config.clips_at_once is None:
         # In a loop, the compiler cannot recompute all blocks ahead of time and keep them.
         apply = jax.checkpoint(lambda x, layer: (layer[0](x, *layer[1:], **options), None))
-        for _, alike in itertools.groupby(layers, jax.tree.structure):  # Some may be in eight bits.
+        for _, alike in itertools.groupby(
+            earlier, jax.tree.structure
+        ):  # Some may be in eight bits.
             x, _ = jax.lax.scan(apply, x, jax.tree.map(lambda *leaves: jnp.stack(leaves), *alike))
     else:
-        for block, rate, block_key in layers:
-            x = call_block(block, x, rate, block_key, **options)
+        for block, rate, block_key in earlier:
+            x = layers.call_block(block, x, rate, block_key, **options)
     return final_block(x, final_rate, final_key, **options, **last or {})

@@ -3,6 +3,7 @@
 Axes: `k` clips, `n` pairs of frames, `p` patches of a pair, `s` all of a clip's tokens, `d` width.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,19 +13,11 @@ import numpy as np
 from einops import rearrange, reduce, repeat
 from flax import nnx
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, PRNGKeyArray, Real
+from jaxtyping import Array, Float
 
-from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, patches, run_blocks
-from arr_jax.models.layers import (
-    FIRST,
-    Block,
-    Rotary,
-    embedding,
-    exact_gelu,
-    init_std,
-    layer_norm,
-    linear,
-)
+from arr_jax.models import layers
+from arr_jax.models.encoders.backbone import Backbone, BackboneConfig, Clips, patches, run_blocks
+from arr_jax.models.layers import FIRST, Block, Key, Rotary
 
 TUBELET_FRAMES = 2
 IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -39,10 +32,9 @@ class TubeletTransformer(Backbone):
         self.config = config
         width, values = config.width, 3 * TUBELET_FRAMES * config.patch_size**2
         sizes = width, config.heads, self.activation, self.epsilon
-        self.patch_embedding = linear(values, width, dtype=dtype, rngs=rngs)
-        self.blocks = nnx.List(
-            [Block(*sizes, drops_whole=True, dtype=dtype, rngs=rngs) for _ in range(config.depth)]
-        )
+        self.patch_embedding = layers.linear(values, width, dtype=dtype, rngs=rngs)
+        block = functools.partial(Block, *sizes, drops_whole=True, dtype=dtype, rngs=rngs)
+        self.blocks = nnx.List([block() for _ in range(config.depth)])
 
 
 class ViViT(TubeletTransformer):
@@ -52,15 +44,13 @@ class ViViT(TubeletTransformer):
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         super().__init__(config, dtype=dtype, rngs=rngs)
-        width, std = config.width, init_std(config.width)
+        width, std = config.width, layers.init_std(config.width)
         n = math.ceil(config.num_frames / TUBELET_FRAMES)
-        self.class_embedding = embedding(width, std=std, rngs=rngs)
-        self.temporal_embedding = embedding(n, config.num_patches, width, std=std, rngs=rngs)
-        self.final_norm = layer_norm(width, self.epsilon, rngs=rngs)
+        self.class_embedding = layers.embedding(width, std=std, rngs=rngs)
+        self.temporal_embedding = layers.embedding(n, config.num_patches, width, std=std, rngs=rngs)
+        self.final_norm = layers.layer_norm(width, self.epsilon, rngs=rngs)
 
-    def __call__(
-        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def __call__(self, clips: Clips, key: Key = None) -> Float[Array, "k d"]:
         x = self.patch_embedding(patches(clips, self.config, 0.5, 0.5, TUBELET_FRAMES))
         x = rearrange(x + self.temporal_embedding[...], "k n p d -> k (n p) d")
         x = jnp.concatenate([repeat(self.class_embedding[...], "d -> k 1 d", k=len(x)), x], axis=1)
@@ -71,15 +61,13 @@ class ViViT(TubeletTransformer):
 class VideoMAE(TubeletTransformer):
     """Position embeddings are fixed sinusoids, and a clip's feature is the mean of its tokens."""
 
-    epsilon, activation = 1e-12, staticmethod(exact_gelu)
+    epsilon, activation = 1e-12, staticmethod(layers.exact_gelu)
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         super().__init__(config, dtype=dtype, rngs=rngs)
-        self.final_norm = layer_norm(config.width, rngs=rngs)
+        self.final_norm = layers.layer_norm(config.width, rngs=rngs)
 
-    def __call__(
-        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def __call__(self, clips: Clips, key: Key = None) -> Float[Array, "k d"]:
         x = patches(clips, self.config, IMAGENET_MEAN, IMAGENET_STD, TUBELET_FRAMES)
         x = rearrange(self.patch_embedding(x), "k n p d -> k (n p) d")
         x = run_blocks(self.blocks, x + _sinusoids(*x.shape[1:]), self.config, key)
@@ -89,15 +77,13 @@ class VideoMAE(TubeletTransformer):
 class VJEPA2(TubeletTransformer):
     """Position embeddings are rotary, and a clip's feature is the mean of its normalised tokens."""
 
-    epsilon, activation = 1e-6, staticmethod(exact_gelu)
+    epsilon, activation = 1e-6, staticmethod(layers.exact_gelu)
 
     def __init__(self, config: BackboneConfig, *, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
         super().__init__(config, dtype=dtype, rngs=rngs)
-        self.final_norm = layer_norm(config.width, self.epsilon, rngs=rngs)
+        self.final_norm = layers.layer_norm(config.width, self.epsilon, rngs=rngs)
 
-    def __call__(
-        self, clips: Real[Array, "k n h w c"], key: PRNGKeyArray | None = None
-    ) -> Float[Array, "k d"]:
+    def __call__(self, clips: Clips, key: Key = None) -> Float[Array, "k d"]:
         config = self.config
         x = patches(clips, config, IMAGENET_MEAN, IMAGENET_STD, TUBELET_FRAMES)
         side = config.image_size // config.patch_size

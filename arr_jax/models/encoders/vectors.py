@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int
 
 from arr_jax.example import NO_LABEL
-from arr_jax.models.layers import by_class, embedding, init_std
+from arr_jax.models.layers import Key, by_class, embedding, init_std
 from arr_jax.vocabulary import part_indices
 
 _OWN_SHARE = 0.08  # An action's own vector learns this much slower than its verb's and its noun's.
@@ -25,9 +25,7 @@ class EncoderConfig:
 class StoredFeatures(nnx.Module):
     """Stands in for an encoder that has already run."""
 
-    def encode(
-        self, features: Float[Array, "k d"], key: PRNGKeyArray | None
-    ) -> Float[Array, "k d"]:
+    def encode(self, features: Float[Array, "k d"], key: Key) -> Float[Array, "k d"]:
         return features
 
 
@@ -42,13 +40,12 @@ class LabelEmbedding(nnx.Module):
         self.indices = tuple((*part_indices(names).tolist(), len(set(names))) for names in parts)
         std = init_std(width) / (1 + len(parts)) ** 0.5
         self.table = embedding(classes, width, std=std, rngs=rngs)
-        self.parts = nnx.List(
-            [embedding(x[-1] + 1, width, std=std, rngs=rngs) for x in self.indices]
-        )
+        tables = [embedding(rows[-1] + 1, width, std=std, rngs=rngs) for rows in self.indices]
+        self.parts = nnx.List(tables)
         for level, table in enumerate([self.table, *self.parts]):
             by_class(table, axis=0, level=level)
 
-    def encode(self, labels: Int[Array, " k"], key: PRNGKeyArray | None) -> Float[Array, "k d"]:
+    def encode(self, labels: Int[Array, " k"], key: Key) -> Float[Array, "k d"]:
         return jnp.where(labels[:, None] == NO_LABEL, 0, self.vectors()[labels])
 
     def vectors(self) -> Float[Array, "classes d"]:

@@ -17,13 +17,8 @@ _TORCH_SUFFIXES = (".pth", ".pt", ".bin")
 
 # Training frameworks store scores beside the weights as NumPy floats, under either NumPy's name.
 _make_scalar = np.float64().__reduce__()[0]
-_NUMPY_SCALARS = [
-    _make_scalar,
-    (_make_scalar, "numpy.core.multiarray.scalar"),
-    np.dtype,
-    np.dtypes.Float32DType,
-    np.dtypes.Float64DType,
-]
+_NUMPY_SCALARS = [_make_scalar, (_make_scalar, "numpy.core.multiarray.scalar")]
+_NUMPY_SCALARS += [np.dtype, np.dtypes.Float32DType, np.dtypes.Float64DType]
 
 
 def read_settings(source: str) -> dict[str, Any]:

@@ -136,12 +136,8 @@ _GPT2 = Naming(
     convert=lambda name, tensors, shape: tensors[0],
 )
 
-TIMESFORMER = Family(
-    "TimeSformer",
-    "timesformer",
-    _TIMESFORMER,
-    {"hidden_act": "gelu", "attention_type": "divided_space_time"},
-)
+_DIVIDED = {"attention_type": "divided_space_time"}
+TIMESFORMER = Family("TimeSformer", "timesformer", _TIMESFORMER, {"hidden_act": "gelu"} | _DIVIDED)
 VIVIT = Family("ViViT", "vivit", _VIVIT, {"hidden_act": "gelu_fast"})
 VIDEOMAE = Family("VideoMAE", "videomae", _VIDEOMAE, {"hidden_act": "gelu"})
 VJEPA2 = Family("V-JEPA 2", "vjepa2", _VJEPA2, {"hidden_act": "gelu"})
@@ -160,9 +156,8 @@ def import_gpt2(decoder: nnx.Module, config: DecoderConfig, source: str) -> tupl
     }
     scaling = {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
     _check_settings(source, "decoder", "GPT-2", fixed | scaling, sizes)
-    return "GPT-2", _GPT2.match(
-        _read(source, "transformer."), get_params(decoder), source, "decoder"
-    )
+    tensors = _read(source, "transformer.")
+    return "GPT-2", _GPT2.match(tensors, get_params(decoder), source, "decoder")
 
 
 def _check_settings(

@@ -26,7 +26,7 @@ def resample_frames(table: Float[ArrayLike, "old ..."], n: int) -> Float[np.ndar
 
 
 def from_torch(name: str, tensors: Sequence[np.ndarray], shape: Shape) -> np.ndarray:
-    """Lays out PyTorch's tensors as our weight `name`. Several are a query, a key and a value."""
+    """Converts PyTorch's tensor to our weight `name`. A query, key and value are concatenated."""
     tensor = np.concatenate(tensors) if len(tensors) > 1 else tensors[0]
     if name == "patch_embedding.kernel":
         return rearrange(tensor, "d c ... -> (... c) d")
