@@ -15,7 +15,8 @@ from arr_jax.models.freezing import frozen_names
 from arr_jax.models.importers.clip import AIM_NAMING, CLIP_FILE, import_weights
 from arr_jax.models.importers.naming import from_torch
 from arr_jax.models.params import get_params, with_params
-from tests.helpers import abstract_model, call, randomised, relative_error
+from benchmarks import torch_arr
+from tests.helpers import abstract_model, call, randomised, randomised_torch, relative_error
 
 
 def tiny_aim(num_frames=4, drop_path=0.0, remat=False, adapter_ratio=0.25, cpu_tokens=None):
@@ -51,6 +52,27 @@ def test_features_and_gradients_match_the_reference(shared, remat):
     for name, key in keys.items():
         expected = from_torch(name, [reference[key]], grads[name].shape)
         assert relative_error(grads[name], expected) < 1e-4, name
+
+
+def test_features_and_gradients_match_the_benchmarks_pytorch_encoder(tmp_path):
+    oracle = randomised_torch(torch_arr.AIM(width=64, depth=2, heads=4, size=48))
+    tensors = {f"backbone.{name}": x.numpy() for name, x in oracle.state_dict().items()}
+    safetensors.numpy.save_file(tensors, tmp_path / "aim.safetensors")
+    encoder, clips = tiny_aim(), random_clips(2)
+    _, params = import_weights(encoder, str(tmp_path / "aim.safetensors"))
+    cotangent = np.random.default_rng(1).standard_normal((2, 64), np.float32)
+    theirs = oracle(torch.tensor((clips / 255 - CLIP_MEAN) / CLIP_STD).float())
+    theirs.backward(torch.tensor(cotangent))
+
+    trained = {name: params[name] for name in params.keys() - frozen_names(encoder)}
+    features, pull = jax.vjp(jax.jit(lambda p: with_params(encoder, params | p)(clips)), trained)
+
+    assert relative_error(features, theirs.detach().numpy()) < 1e-4
+    expected = {f"backbone.{k}": x.grad for k, x in oracle.named_parameters() if x.requires_grad}
+    for name, gradient in pull(cotangent)[0].items():
+        tensor = expected.pop(AIM_NAMING.their_names(name)[0]).numpy()
+        assert relative_error(gradient, from_torch(name, [tensor], gradient.shape)) < 1e-4, name
+    assert not expected
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 2e-2)])

@@ -17,14 +17,17 @@ from arr_jax.models.freezing import frozen_names
 from arr_jax.models.params import get_params, with_params
 from arr_jax.runs.weights import Weights
 from arr_jax.runs.workdir import Workdir
-from arr_jax.stages.extract import Extractor
+from arr_jax.stages.extract import Extractor, freeze
 from tests.helpers import (
     abstract_model,
     call,
     dataset,
+    randomised,
     starting,
     tiny_config,
+    windows_of,
     write_files,
+    write_video,
 )
 
 FROZEN = {"model.encoder.trains": "none", "data.eval_crops": 1}
@@ -145,3 +148,28 @@ def test_other_features_are_not_overwritten(config, tmp_path):
     with pytest.raises(UserError, match="already holds other features"):
         arr_jax.extract(config, tmp_path)
     assert (tmp_path / "demo_000.npy").read_text() == "mine"
+
+
+@pytest.mark.parametrize("interval", [1 / 15, 0.5])
+@pytest.mark.parametrize("start_frame", [17, 30, 68])
+def test_later_pixels_cannot_move_a_window_of_cached_features(tmp_path, start_frame, interval):
+    """At 15 frames a second, the last frame that a target may see is 15 before its start."""
+    frames = np.random.default_rng(0).integers(256, size=(90, 36, 48, 3), dtype=np.uint8)
+    table = tmp_path / "table.csv"
+    table.write_text(f"video,start,stop,action,split\nv,{start_frame / 15},5,a,val")
+    changes = {"data.annotations": table, "data.feature_interval": interval}
+    config = tiny_config(tmp_path / "cache", FROZEN | changes)
+    weights = Weights(get_params(randomised(abstract_model(config))), {"encoder": "random"})
+
+    def features(first_changed):
+        changed = np.concatenate([frames[:first_changed], 255 - frames[first_changed:]])
+        write_video(tmp_path / "v.avi", changed, fps=15)
+        windows = freeze(resolve(config).extract, windows_of(config, training=False), weights)
+        return windows.example(0, np.random.default_rng(0)).clips
+
+    last_allowed, original = start_frame - 15, features(len(frames))
+
+    assert original.shape == (4, 16)
+    np.testing.assert_array_equal(features(last_allowed + 1), original)
+    newest_seen = int(last_allowed / 15 / interval + 1e-6) * interval
+    assert not np.array_equal(features(int(15 * newest_seen + 1e-6)), original)

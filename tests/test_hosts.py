@@ -10,7 +10,8 @@ import arr_jax
 from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
 
 
-def on_two_hosts(*arguments, prelude="", **environment):
+def on_two_hosts(*arguments, prelude="", patience=300, **environment):
+    """The second host has `patience` seconds to end, once the first has."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -24,13 +25,30 @@ def on_two_hosts(*arguments, prelude="", **environment):
         )
         for i in range(2)
     ]
-    return [finish(host) for host in hosts]
+    return [finish(hosts[0]), finish(hosts[1], patience)]
 
 
 def assert_both_succeed(hosts):
     assert [status for status, _ in hosts] == [0, 0], "\n".join(output for _, output in hosts)
 
 
+# Audit hooks see only Python's sockets. The table of open files also has gRPC's and Gloo's.
+WATCH_SOCKETS = """
+import atexit, contextlib, os, socket, stat, threading, time
+found = []
+def watch():
+    while True:
+        for number in map(int, os.listdir("/dev/fd")):
+            with contextlib.suppress(OSError):
+                if stat.S_ISSOCK(os.fstat(number).st_mode):
+                    with socket.socket(fileno=os.dup(number)) as copy:
+                        listens = copy.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN)
+                        if copy.family != socket.AF_UNIX and (listens or copy.getpeername()):
+                            found.append(number)
+        time.sleep(0.02)
+threading.Thread(target=watch, daemon=True).start()
+atexit.register(lambda: print("Sockets:", bool(found), flush=True))
+"""
 COUNT_READS = """
 import atexit
 from arr_jax.data.windows import Windows
@@ -45,14 +63,14 @@ def test_two_hosts_with_sharded_weights_go_on_from_one_and_read_half_each(run, t
     shutil.rmtree(run / "scores")
     flags = *tiny_flags(cache), f"--workdir={run}", "--config.distributed.shard_weights=true"
 
-    hosts = on_two_hosts(*flags, prelude=COUNT_READS, JAX_NUM_CPU_DEVICES="2")
+    hosts = on_two_hosts(*flags, prelude=COUNT_READS + WATCH_SOCKETS, JAX_NUM_CPU_DEVICES="2")
 
     assert_both_succeed(hosts)
+    assert all("Sockets: True" in output for _, output in hosts)
     assert_same_log(run, trained, 1e-4)
     assert results(run) == results(trained)
-    reads = [
-        int(re.search(r"Read (\d+)", output)[1]) - 2 for _, output in hosts
-    ]  # And 2 for shapes.
+    # Two more reads give the shapes of padding.
+    reads = [int(re.search(r"Read (\d+)", output)[1]) - 2 for _, output in hosts]
     assert sum(reads) == 6 + 20 and max(reads) <= 4 + 12
 
 
@@ -62,7 +80,9 @@ def test_a_host_outlives_a_dead_one_only_briefly_and_one_host_goes_on(
     flags = *tiny_flags(cache), f"--workdir={tmp_path}"
 
     (first, _), (second, output) = on_two_hosts(
-        *flags, prelude=at_step(6, "os.kill(os.getpid(), 9)")
+        *flags,
+        prelude=at_step(6, "os.kill(os.getpid(), 9)"),
+        patience=90,  # Twice the silence.
     )
 
     assert first == -9 and second != 0, output
@@ -91,10 +111,10 @@ def test_two_hosts_share_preparing_and_extraction_and_pretrain_as_one_does(cache
 
 def test_one_host_opens_no_connection(cache, tmp_path):
     watch = """
-import atexit, os, sys
+import os, sys
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(7))
-import jax
-atexit.register(lambda: print("Joined:", jax.distributed.is_initialized(), flush=True))
 """
-    status, output = finish(launch(*tiny_flags(cache), f"--workdir={tmp_path}", prelude=watch))
-    assert status == 0 and "Joined: False" in output, output
+    status, output = finish(
+        launch(*tiny_flags(cache), f"--workdir={tmp_path}", prelude=watch + WATCH_SOCKETS)
+    )
+    assert status == 0 and "Sockets: False" in output, output

@@ -1,5 +1,6 @@
 """The command line and configs."""
 
+import importlib.metadata
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ import pytest
 
 import arr_jax
 from arr_jax.cli.dispatch import default_workdir
+from arr_jax.cli.flags import COMMANDS, parse
 from arr_jax.config.parsing import flatten, with_values
 from arr_jax.data import demo
 from arr_jax.main import main
@@ -58,6 +60,16 @@ def error(capsys, tmp_path, monkeypatch):
         ("extract --config=demo", "give extract a place"),
         ("extract --config=demo --config.data.input=labels --output=x", "data.input is labels"),
         ("check --config=demo --output=x.zip", "check takes no --output"),
+        ("predcit a.mp4", "no command predcit. Did you mean predict?"),
+        ("--config=demo --wokdir=x", "train takes no --wokdir. Did you mean --workdir?"),
+        ("--config=demo --all-fold", "Did you mean --all-folds?"),
+        ("--config=demo --batch-size 4", "Did you mean --config.train.batch_size?"),
+        ("--config=demo --data.fold=2", "Did you mean --config.data.fold?"),
+        ("predict a.mp4 --workdir=x --ouput=a.csv", "Did you mean --output?"),
+        ("evaluate runs/demo", "takes no runs/demo. Give a run's folder as --workdir."),
+        ("--config", "expected one argument. See arr train --help."),
+        ("predict --workdir=x", "give predict one or more videos"),
+        ("export --workdir=x --output=y --config.seed=1", "Leave out --config.seed"),
         ("prepare --config=demo", "prepare.enabled=true"),
         ("prepare --config=ek100 --shard=2", "write --shard as 2/8"),
         ("prepare --config=ek100 --shard=0/2", "Shards count from 1"),
@@ -133,6 +145,47 @@ def test_without_data_a_config_says_what_to_get(name, words, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)
     assert main([f"--config={name}"]) == 1
     assert words in capsys.readouterr().err
+
+
+def test_each_help_says_something_of_its_own_with_an_example(capsys):
+    assert main([]) == 1
+    pages = [capsys.readouterr().err]
+    for words in [[], *([command] for command in COMMANDS)]:
+        with pytest.raises(SystemExit, match="0"):
+            main([*words, "--help"])
+        pages.append(capsys.readouterr().out)
+
+    assert len(set(pages)) == len(pages)
+    assert all(command in pages[1] for command in COMMANDS)
+    for page, command in zip(pages, ["train", "train", *COMMANDS], strict=True):
+        example = re.search(r"^  arr (.*)", page, re.MULTILINE)[1]
+        assert parse(example.split())[0].command == command
+
+
+def test_version_and_help_need_no_jax():
+    code = "import sys, arr_jax.main; sys.modules['jax'] = None; arr_jax.main.main(['--version'])"
+    printed = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert printed == f"arr_jax {importlib.metadata.version('arr_jax')}\n"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "predict a.mp4 b.mp4 --workdir check --config.seed 1",
+        "--workdir check predict a.mp4 --config.seed=1 b.mp4",
+        "--config.seed=1 predict --workdir=check -- a.mp4 b.mp4",
+    ],
+)
+def test_the_command_and_its_paths_may_stand_among_the_flags(words):
+    given, changes = parse(words.split())
+    assert (given.command, given.workdir, given.paths) == ("predict", "check", ["a.mp4", "b.mp4"])
+    assert changes == {"seed": "1"}
+
+
+def test_every_public_name_is_there():
+    assert all(callable(getattr(arr_jax, name)) for name in arr_jax.__all__)
+    docs = "".join(path.read_text() for path in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    assert set(re.findall(r"\barr_jax\.(\w+)\(", docs)) <= set(arr_jax.__all__)
 
 
 def test_check_prints_only_json(cache, capsys):

@@ -15,7 +15,7 @@ from arr_jax import UserError
 from arr_jax.data import demo
 from arr_jax.data.sources.video import Video
 from arr_jax.main import main
-from tests.helpers import write_video
+from tests.helpers import finish, launch, tiny_config, write_video
 
 FRAMES = np.random.default_rng(0).integers(256, size=(71, 48, 64, 3), dtype=np.uint8)
 
@@ -40,19 +40,23 @@ def without(key, rows):
     return [{k: v for k, v in row.items() if k != key} for row in rows]
 
 
-def test_a_row_is_what_evaluation_gives_a_target_that_starts_a_second_later(model, run, cache):
-    changes = {"data.eval_crops": 1}
-    arr_jax.evaluate(run, changes)
+def assert_rows_are_evaluations(model, run, cache, tolerance):
     stored = np.load(run / "scores/val.npz")
     rows = model.predict(demo.render(cache, 3).with_name("demo_001.mp4"))
 
     whole = np.flatnonzero(stored["start"] % 1 == 0)
     assert len(whole) >= 2 and stored["start"][whole[0]] < 4  # That one's window is not full.
     for i in whole:
-        row, expected = rows[int(stored["start"][i]) - 1], stored["probabilities"][i]
-        best = np.argsort(-expected)[:5]
-        assert [x["action"] for x in row["next"]] == stored["action_names"][best].tolist()
-        assert [x["probability"] for x in row["next"]] == pytest.approx(expected[best], abs=1e-5)
+        guesses, expected = rows[int(stored["start"][i]) - 1]["next"], stored["probabilities"][i]
+        named = [expected[model.actions.index(guess["action"])] for guess in guesses]
+        ours = [guess["probability"] for guess in guesses]
+        assert ours == pytest.approx(named, abs=tolerance)
+        assert ours == pytest.approx(np.sort(expected)[:-6:-1], abs=tolerance)
+
+
+def test_a_row_is_what_evaluation_gives_a_target_that_starts_a_second_later(model, run, cache):
+    arr_jax.evaluate(run, {"data.eval_crops": 1})
+    assert_rows_are_evaluations(model, run, cache, 1e-5)
 
 
 @pytest.mark.parametrize("origin", [0, 1.7e9])
@@ -176,15 +180,50 @@ print(json.dumps({part: dict(zip(names[part], x.tolist())) for part, x in scores
 """
 
 
-def test_an_export_gives_the_same_scores_without_this_package(model, trained, tmp_path):
+def assert_export_is_the_stream(model, run, folder, tolerance):
     frames = FRAMES[:49, :32, :32]
-    np.save(tmp_path / "frames.npy", frames)
-    assert main(["export", f"--workdir={trained}", f"--output={tmp_path / 'model.zip'}"]) == 0
+    np.save(folder / "frames.npy", frames)
+    assert main(["export", f"--workdir={run}", f"--output={folder / 'model.zip'}"]) == 0
 
     arguments = [sys.executable, "-c", WITHOUT_ARR_JAX, "model.zip", "frames.npy"]
-    scores = json.loads(subprocess.check_output(arguments, cwd=tmp_path))
+    scores = json.loads(subprocess.check_output(arguments, cwd=folder))
 
     row = pushed(model.stream(), frames, np.arange(49) / 8)[-1]
     for part in ("current", "next"):
-        for guess in row[part]:
-            assert scores[part][guess["action"]] == pytest.approx(guess["probability"], abs=1e-5)
+        exported = [scores[part][guess["action"]] for guess in row[part]]
+        assert len(exported) == 5
+        assert exported == pytest.approx([x["probability"] for x in row[part]], abs=tolerance)
+
+
+def test_an_export_gives_the_same_scores_without_this_package(model, trained, tmp_path):
+    assert_export_is_the_stream(model, trained, tmp_path, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "tolerance"),
+    [
+        ("model.encoder.trains", "none", 1e-5),
+        ("model.tied_actions", True, 1e-5),
+        ("model.encoder.int8", True, 1e-3),
+        ("model.dtype", "bfloat16", 5e-3),
+        ("model.decoder.kind", "lstm", 1e-5),
+    ],
+)
+def test_every_kind_of_run_predicts_and_exports(cache, tmp_path, key, value, tolerance):
+    run = tmp_path / "run"
+    arr_jax.train(tiny_config(cache, {key: value, "data.eval_crops": 1, "train.steps": 3}), run)
+    model = arr_jax.load(run)
+
+    assert_rows_are_evaluations(model, run, cache, tolerance)
+    assert_export_is_the_stream(model, run, tmp_path, tolerance)
+
+
+def test_predicting_imports_none_of_the_training_stack(trained, video):
+    prelude = "import atexit, sys; atexit.register(lambda: print('Loaded:', *sys.modules))"
+
+    status, output = finish(launch("predict", video, f"--workdir={trained}", prelude=prelude))
+
+    loaded = set(output.partition("Loaded:")[2].split())
+    assert status == 0 and "arr_jax.inference.model" in loaded, output
+    assert not loaded & {"arr_jax.training", "arr_jax.stages", "arr_jax.data.pipeline"}
+    assert not loaded & {"grain", "tensorflow_datasets", "tensorboard", "matplotlib"}

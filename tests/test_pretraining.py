@@ -66,6 +66,19 @@ def test_one_command_pretrains_and_then_trains(whole, trained):
     assert not (trained / "pretrain").exists()
 
 
+def test_hooks_see_every_step_of_both_stages_once_it_is_logged(whole, cache, tmp_path):
+    seen = []
+
+    def hook(now):
+        last = logged(tmp_path / "pretrain" if now.stage == "pretrain" else tmp_path)[-1]
+        assert (last["step"], last["loss"]) == (now.step, now.metrics["loss"])
+        seen.append((now.stage, now.step, now.is_last))
+
+    assert arr_jax.train(pretraining(cache), tmp_path, hooks=[hook]) == whole[1]
+    steps = {"pretrain": 6, "train": 9}
+    assert seen == [(stage, i, i == n) for stage, n in steps.items() for i in range(1, n + 1)]
+
+
 def test_a_run_stopped_in_pretraining_resumes_to_the_same_end(whole, cache, tmp_path):
     train_until_interrupted(pretraining(cache), tmp_path, last=5)
     with pytest.raises(UserError, match=r"pretrain\.steps is 6 there"):

@@ -1,6 +1,7 @@
 """The Node Attention Module, its losses and its command."""
 
 import csv
+import itertools
 import shutil
 
 import numpy as np
@@ -14,6 +15,8 @@ from arr_jax.data import demo
 from arr_jax.discovery.embedding import Embedding
 from arr_jax.evaluation import segmentation
 from arr_jax.main import main
+from arr_jax.models.nam import kmeans
+from arr_jax.runs import Workdir
 from arr_jax.training import nam_losses as losses
 from tests.helpers import results, tiny_config, write_files
 
@@ -52,6 +55,12 @@ def test_a_frames_nodes_depend_on_no_later_frame():
     assert whole.shape == (1, 300, 5) and len(np.unique(whole.argmax(-1))) == 5
     np.testing.assert_allclose(whole.sum(-1), 1, rtol=1e-5)
     np.testing.assert_allclose(whole[:, :100], early, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_kmeans_finds_clusters_even_with_fewer_distinct_frames_than_nodes():
+    centroids = kmeans(EYE[[0, 1] * 10], count=4, seed=0)
+    assert {tuple(x) for x in centroids} == {tuple(x) for x in EYE[:2]}
 
 
 def test_scores_come_from_one_matching():
@@ -104,6 +113,15 @@ def test_fine_labels_only_score_and_mark_the_background(cache, tmp_path):
     assert rows(tmp_path / "true/segments/v0.csv") == rows(tmp_path / "shuffled/segments/v0.csv")
 
 
+def recognised_instances(run, folder):
+    """Counts the runs of one action that the recognition head gives, at the command's interval."""
+    arr_jax.extract(run, folder, {"data.feature_interval": 0.2})
+    head = Workdir(run).restore().part("recognition_head")
+    logits = (np.load(path) @ head["kernel"] + head["bias"] for path in folder.glob("*.npy"))
+    actions = [action for x in logits for action, _ in itertools.groupby(x.argmax(axis=1))]
+    return sum(action != Workdir(run).vocabulary().unknown for action in actions)
+
+
 @pytest.mark.parametrize("instances", ["annotations", "recognition"])
 def test_a_trained_run_lends_its_encoder_and_stays_as_it_was(cache, tmp_path, instances):
     run = tmp_path / "run"  # One that never sees unknown, so that it recognises something else.
@@ -117,6 +135,7 @@ def test_a_trained_run_lends_its_encoder_and_stays_as_it_was(cache, tmp_path, in
     arr_jax.report(run, tmp_path / "page.html")
 
     assert before == {path: path.read_bytes() for path in before}
-    assert (results(run / "subactions")["instances"] == 60) == (instances == "annotations")
+    expected = 60 if instances == "annotations" else recognised_instances(run, tmp_path / "vectors")
+    assert results(run / "subactions")["instances"] == expected
     assert float(rows(tmp_path / "new.csv")[-1]["stop"]) > 50
     assert (tmp_path / "page.html").read_text().count("<img") == 8
