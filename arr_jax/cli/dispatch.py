@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 import arr_jax
 from arr_jax.cli import terminal
 from arr_jax.cli.flags import AS_STORED, COMMANDS
-from arr_jax.commands import setup
+from arr_jax.commands.setup import open_run, stored_config
 from arr_jax.config.parsing import load_config, with_values
 from arr_jax.errors import UserError
 from arr_jax.reporting import summaries
@@ -23,7 +23,7 @@ def run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
     def config() -> ConfigDict:
         if flags.config:
             return with_values(load_config(flags.config), changes)
-        return setup.stored_config(workdir, changes, flags.all_folds)
+        return stored_config(workdir, changes, flags.all_folds)
 
     match flags.command:
         case "train" if flags.all_folds:
@@ -41,10 +41,8 @@ def run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
         case "evaluate":
             print(terminal.of_run(arr_jax.evaluate(workdir, changes, flags.output), workdir))
         case "extract":
-            from_run = flags.workdir and setup.open_run(workdir, changes).is_trained
-            arr_jax.extract(
-                config() if flags.config and not from_run else workdir, flags.output, changes
-            )
+            from_run = not flags.config or (flags.workdir and open_run(workdir, changes).is_trained)
+            arr_jax.extract(workdir if from_run else config(), flags.output, changes)
         case "predict":
             print(terminal.of_predictions(arr_jax.predict(workdir, flags.paths, flags.output)))
         case "export":

@@ -97,12 +97,13 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
     keys = {arg[9:].partition("=")[0] for arg in rest if arg.startswith("--config.")}
     for key in keys:
         parser.add_argument(f"--config.{key}", dest=f".{key}", help=argparse.SUPPRESS)
-    parser.set_defaults(command=command, paths=[], output=None, all_folds=False, shard=None)
     flags, strays = parser.parse_known_intermixed_args(rest)
     if strays:
         stray = next((x for x in strays if x.startswith("-")), strays[0]).partition("=")[0]
         raise UserError(f"{command} takes no {stray}. {_remedy(stray, parser)}")
-    return flags, {key: getattr(flags, f".{key}") for key in sorted(keys)}
+    changes = {key: getattr(flags, f".{key}") for key in sorted(keys)}
+    absent = {"command": command, "paths": (), "output": None, "all_folds": False, "shard": None}
+    return argparse.Namespace(**absent | vars(flags)), changes
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:

@@ -29,8 +29,9 @@ def extract(source: ConfigDict | PathLike, output: PathLike, changes: Changes = 
         run.require_trained()
     experiment = begin(config_of(run, changes) if run else with_values(source, changes or {}))
     if not isinstance(input := experiment.input, PixelInput):
-        kind = experiment.settings["data.input"]
-        raise UserError(f"extract encodes videos or frames, but data.input is {kind}.")
+        raise UserError(
+            f"extract encodes videos or frames, but data.input is {input.encoder.kind}."
+        )
     data, folder = loading.dataset(experiment.data, input), Path(output).expanduser()
     weights = starting_encoder(experiment.start, input, str(run or ""))
     extractor = Extractor(experiment.extract, input, weights)

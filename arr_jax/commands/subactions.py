@@ -33,17 +33,15 @@ def subactions(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
         source, run = str(run), run.within("subactions")
     if source:
         experiment = begin(_on_run(config, source))
-    recogniser = None
-    if experiment.discovery.instances == "recognition":
-        if not source:
-            raise UserError(
-                "subactions.instances=recognition needs a trained run. Give it as init_from."
-            )
-        recogniser = Recogniser(begin(config_of(trained := Workdir(source))), trained)
+    recognises = experiment.discovery.instances == "recognition"
+    if recognises and not source:
+        raise UserError("subactions.instances=recognition needs a trained run as init_from.")
     if isinstance(experiment.input, LabelInput):
         raise UserError("subactions needs video, frames or features, and data.input is labels.")
     run.require_ours()
     data = loading.dataset(experiment.data, experiment.input)
+    trained = Workdir(source) if recognises else None
+    recogniser = Recogniser(begin(config_of(trained)), trained) if trained else None
     with run.holding(recipe := Recipe.of(experiment.settings, data, kind="nam")):
         results, found = stage.discover(experiment, run, recipe, data, recogniser)
         videos = data.input.videos if isinstance(data.input, PixelInput) else {}

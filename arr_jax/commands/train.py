@@ -71,13 +71,14 @@ def _train(
         footage.require_videos(experiment.pretrain.folders)
     with run.holding(recipe := Recipe.of(experiment.settings, data)):
         input = prepare(data.input)
+        training, scored = training.reading(input), scored.reading(input)
         if run.checkpoints.latest_step < spec.plan.total_steps(examples(spec, training).count):
             weights = _weights(experiment, run, recipe, data, hooks)
             for part, origin in weights.origin.items():
                 logger.info("The %s starts from: %s.", part, origin)
-            windows = freeze(experiment.extract, training.reading(input), weights)
+            windows = freeze(experiment.extract, training, weights)
             fit(spec, run.checkpoints, windows, weights, hooks)
-        return score_run(experiment, run, training, scored.reading(input), output)
+        return score_run(experiment, run, training, scored, output)
 
 
 def _weights(

@@ -46,7 +46,7 @@ class Corpus(NamedTuple):
             for name in by_video(data.training)
         }
         skipped: dict[str, str] = {}
-        outside = _outside_files(folders, data, skipped)
+        outside = _outside(folders, data, skipped)
         paths = {name: data.input.videos[name].path for name in videos} | outside
         videos |= {key: Footage(clean_name(path.stem), key) for key, path in outside.items()}
         return cls(videos, paths, outside, skipped)
@@ -58,9 +58,7 @@ def require_videos(folders: Sequence[Path]) -> None:
             raise UserError(f"there is no folder of videos at {folder}. Check pretrain.videos.")
 
 
-def _outside_files(
-    folders: Sequence[Path], data: Dataset, skipped: dict[str, str]
-) -> dict[str, Path]:
+def _outside(folders: Sequence[Path], data: Dataset, skipped: dict[str, str]) -> dict[str, Path]:
     """The folders' videos, keyed by content. Copies, and the dataset's own, go to `skipped`."""
     rows = [segment for rows in data.splits.values() for segment in rows]
     names = {media.Spelling.of(video).stem for video in {s.video for s in rows}}

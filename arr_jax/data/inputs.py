@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from einops import reduce
-from jaxtyping import Bool, Float, Int, Shaped
+from jaxtyping import Bool, Float, Shaped
 
 from arr_jax.data import timing
 from arr_jax.data.crops import Crops
@@ -19,6 +19,7 @@ from arr_jax.data.label_noise import LabelNoise
 from arr_jax.data.segments import Segment
 from arr_jax.data.sources import features, frames, media
 from arr_jax.data.sources.video import Video, open_videos
+from arr_jax.data.timing import Labels
 from arr_jax.models import BackboneConfig, EncoderConfig
 from arr_jax.vocabulary import Vocabulary
 
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from arr_jax.data.sources.prepared import FrameStore
 
 Ends = Float[np.ndarray, " t"]
-Labels = Int[np.ndarray, " t"]
 Rng = np.random.Generator
 Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each crop.
 

@@ -14,6 +14,8 @@ from numpy.typing import ArrayLike
 from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL
 
+Labels = Int[np.ndarray, " t"]
+
 TOLERANCE = 1e-6
 """Times this close are equal. In floats, 17/15 - 1 < 2/15."""
 
@@ -134,12 +136,8 @@ class Timeline:
 
 
 def fill_gaps(
-    labels: Int[np.ndarray, " t"],
-    previous: Int[np.ndarray, " t"],
-    unknown: int,
-    unlabeled: str,
-    rng: np.random.Generator,
-) -> Int[np.ndarray, " t"]:
+    labels: Labels, previous: Labels, unknown: int, unlabeled: str, rng: np.random.Generator
+) -> Labels:
     """Labels unannotated clips in one of Table 1's three ways."""
     if unlabeled == "unknown":
         return labels

@@ -11,9 +11,10 @@ from jaxtyping import Bool, Float, Int, Shaped
 
 from arr_jax.data import timing
 from arr_jax.data.dataset import Dataset
-from arr_jax.data.inputs import Ends, Input, Labels, Rng
+from arr_jax.data.inputs import Ends, Input, Rng
 from arr_jax.data.segments import Segment, by_video
 from arr_jax.data.tasks import Labelling, Window
+from arr_jax.data.timing import Labels
 from arr_jax.errors import UserError
 from arr_jax.example import NO_LABEL, Example
 

@@ -41,9 +41,8 @@ class Model:
     def __init__(self, experiment: Experiment, run: Workdir) -> None:
         if not isinstance(input := experiment.input, PixelInput):
             raise UserError(
-                f"{run} was trained on {experiment.settings['data.input']}, so it has no encoder "
-                "for video. Train one with data.input=video; model.encoder.trains=none keeps that "
-                "cheap."
+                f"{run} was trained on {input.encoder.kind}, so it has no encoder for video. "
+                "Train one with data.input=video; model.encoder.trains=none keeps that cheap."
             )
         self.sampling, self.crops, self.width = input.sampling, input.crops, input.encoder.width
         self.vocabulary = run.vocabulary()

@@ -28,8 +28,8 @@ def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 0.65 * line)
     frames = zip(video.times, video.each(video.times, short_side), strict=True)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w", "mp4") as container:
-        stream = container.add_stream("libx264", video.rate, {"preset": "veryfast"})
-        stream.width, stream.height = width, height + 2 * line
+        options, total = {"preset": "veryfast"}, height + 2 * line
+        stream = container.add_stream("libx264", video.rate, options, width=width, height=total)
         stream.codec_context.time_base = _TICK
         upcoming = iter(rows)
         row = next(upcoming, None)

@@ -3,6 +3,8 @@
 Axes: `d` the features' width, `n` nodes, `w` the width at which frames and nodes are compared.
 """
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -78,7 +80,8 @@ def kmeans(frames: Float[np.ndarray, "x d"], count: int, seed: int) -> Float[np.
     rng = np.random.default_rng(seed)
     x = frames[rng.permutation(len(frames))[:_FRAMES_CLUSTERED]]
     runs = (vq.kmeans2(x, count, _ITERATIONS, minit="++", rng=rng)[0] for _ in range(_RESTARTS))
-    return min(runs, key=lambda centroids: np.square(vq.vq(x, centroids)[1]).sum())
+    with warnings.catch_warnings(action="ignore"):  # An empty cluster just keeps its centroid.
+        return min(runs, key=lambda centroids: np.square(vq.vq(x, centroids)[1]).sum())
 
 
 def nearest(x: Float[np.ndarray, "x d"], points: Float[np.ndarray, "n d"]) -> np.ndarray:

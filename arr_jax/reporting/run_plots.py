@@ -114,8 +114,7 @@ class RunPlots:
 
     @functools.cached_property
     def _input(self) -> PixelInput:
-        input, kind = self._experiment.input, self._experiment.settings["data.input"]
-        if not isinstance(input, PixelInput):
-            raise UserError(f"the run read {kind}, so it has no frames to show.")
+        if not isinstance(input := self._experiment.input, PixelInput):
+            raise UserError(f"the run read {input.encoder.kind}, so it has no frames to show.")
         videos = loading.dataset(self._experiment.data, input).input.videos
         return dataclasses.replace(input, videos=videos)

@@ -176,8 +176,9 @@ class Workdir:
         """Stores the config, with paths that hold from any folder, and without its hosts."""
         stored = {k: v for k, v in settings.items() if not k.startswith("distributed.")}
         for key in ("data.annotations", "data.media", "data.cache"):
-            stored[key] = stored[key] and _absolute(stored[key])
-        stored["pretrain.videos"] = list(map(_absolute, stored["pretrain.videos"]))
+            stored[key] = stored[key] and Path(stored[key]).expanduser().absolute()
+        folders = stored["pretrain.videos"]
+        stored["pretrain.videos"] = [Path(x).expanduser().absolute() for x in folders]
         self.write({"config.json": as_document(stored)})
 
     def write_results(self, results: Results, predictions: Predictions) -> None:
@@ -235,7 +236,3 @@ class Workdir:
         if self.kind() not in (kind, None):
             theirs = "subactions" if kind == "arr" else "train"
             raise UserError(f"{self} holds a run of {theirs}. Choose another --workdir.")
-
-
-def _absolute(path: str) -> Path:
-    return Path(path).expanduser().absolute()

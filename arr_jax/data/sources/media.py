@@ -58,12 +58,9 @@ class Media:
     """An index of the videos, frame folders or feature files under `root`, by video name."""
 
     def __init__(
-        self,
-        root: Path,
-        paths: Iterable[Path],
-        open: Callable[[Path], Any] | None,
-        kind: str,  # As in "there is no video named ...".
+        self, root: Path, paths: Iterable[Path], open: Callable[[Path], Any] | None, kind: str
     ) -> None:
+        """`kind` is the noun in messages such as "there is no video named ..."."""
         self.root, self.open, self._kind = root, open, kind
         self._by_stem = collections.defaultdict(list)
         for path in paths:

@@ -22,15 +22,15 @@ from arr_jax.models.params import find, get_params
 CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 CLIP_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
 
+Tokens = Float[Array, "k n p d"]
+
 
 def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     """The activation that OpenAI's CLIP was trained with."""
     return x * jax.nn.sigmoid(1.702 * x)
 
 
-def stochastic_depth(
-    branch: Float[Array, "k n p d"], rate: Float[ArrayLike, ""], key: Key
-) -> Float[Array, "k n p d"]:
+def stochastic_depth(branch: Tokens, rate: Float[ArrayLike, ""], key: Key) -> Tokens:
     """Drops a branch by token position, in all of a clip's frames, as AIM's own code does."""
     return layers.drop(branch, rate, key, shared=(1, 3))
 
@@ -51,11 +51,7 @@ class AIMBlock(nnx.Module):
             self.temporal_adapter, self.spatial_adapter, self.mlp_adapter = adapters
 
     def __call__(
-        self,
-        x: Float[Array, "k n p d"],
-        drop_path: Float[ArrayLike, ""],
-        key: Key,
-        queries: slice = ALL,
+        self, x: Tokens, drop_path: Float[ArrayLike, ""], key: Key, queries: slice = ALL
     ) -> Float[Array, "k n queries d"]:
         temporal_key, mlp_key = layers.split_key(key, 2)
         x = self._across_frames(x, drop_path, temporal_key)
@@ -72,14 +68,12 @@ class AIMBlock(nnx.Module):
         adapted = self.adapter_scale * self.mlp_adapter(y)
         return x + self.mlp(y) + stochastic_depth(adapted, drop_path, mlp_key)
 
-    def class_attention(self, x: Float[Array, "k n p d"]) -> Float[Array, "k n p"]:
+    def class_attention(self, x: Tokens) -> Float[Array, "k n p"]:
         """Where each frame's class token looks, within its frame."""
         x = self._across_frames(x, 0.0, None)
         return jax.vmap(self.attention.first_token_weights)(self.attention_norm(x))
 
-    def _across_frames(
-        self, x: Float[Array, "k n p d"], drop_path: Float[ArrayLike, ""], key: Key
-    ) -> Float[Array, "k n p d"]:
+    def _across_frames(self, x: Tokens, drop_path: Float[ArrayLike, ""], key: Key) -> Tokens:
         if not self.is_adapted:
             return x
         y = self.attention.mix(rearrange(self.attention_norm(x), "k n p d -> (k p) n d"))
@@ -130,7 +124,7 @@ class AIM(Backbone):
         ratio = self.config.adapter_ratio if any(map(np.any, outputs)) else 0
         return dataclasses.replace(super().frozen_config(), adapter_ratio=ratio)
 
-    def _embed(self, clips: Clips) -> Float[Array, "k n p d"]:
+    def _embed(self, clips: Clips) -> Tokens:
         x = self.patch_embedding(patches(clips, self.config, CLIP_MEAN, CLIP_STD))
         class_token = repeat(self.class_embedding[...], "d -> k n 1 d", k=len(x), n=x.shape[1])
         x = jnp.concatenate([class_token, x], axis=2)

@@ -161,11 +161,7 @@ def import_gpt2(decoder: nnx.Module, config: DecoderConfig, source: str) -> tupl
 
 
 def _check_settings(
-    source: str,
-    part: str,
-    title: str,
-    fixed: Mapping[str, Any],
-    sizes: Mapping[str, tuple[str, int]],
+    source: str, part: str, title: str, fixed: dict[str, Any], sizes: dict[str, tuple[str, int]]
 ) -> None:
     """Compares `config.json` with our model, as no shape shows the heads or the activation."""
     theirs = read_settings(source)
