@@ -64,6 +64,7 @@ def error(capsys, tmp_path, monkeypatch):
         ("--config=demo --wokdir=x", "train takes no --wokdir. Did you mean --workdir?"),
         ("--config=demo --all-fold", "Did you mean --all-folds?"),
         ("--config=demo --batch-size 4", "Did you mean --config.train.batch_size?"),
+        ("--config=demo --confg.train.epochs=2", "Did you mean --config.train.epochs?"),
         ("--config=demo --data.fold=2", "Did you mean --config.data.fold?"),
         ("predict a.mp4 --workdir=x --ouput=a.csv", "Did you mean --output?"),
         ("evaluate runs/demo", "takes no runs/demo. Give a run's folder as --workdir."),

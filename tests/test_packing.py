@@ -8,7 +8,7 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.inputs import Input
 from arr_jax.data.packing import PackedWindows
 from arr_jax.data.segments import Segment
-from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
+from arr_jax.data.tasks import TASKS, Labelling
 from arr_jax.data.timing import Sampling, Timeline
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
@@ -36,7 +36,7 @@ def random_case(seed):
     sampling = Sampling(t, 2, ahead, ahead / rng.choice([1, 2]))
     input = Ends(sampling=sampling, encoder=None)
     data = Dataset(Vocabulary(tuple(map(str, range(TARGETS)))), {"train": segments}, input)
-    windows = Windows(data, Labelling((RECOGNITION, ANTICIPATION), "unknown"), training=True)
+    windows = Windows(data, Labelling(TASKS, "unknown"), training=True)
     return windows, PackedWindows(windows, int(rng.integers(t, 40)), seed)
 
 

@@ -7,7 +7,7 @@ from arr_jax.data.dataset import Dataset, Sides
 from arr_jax.data.inputs import PixelInput
 from arr_jax.data.segments import Segment
 from arr_jax.data.sources.video import Video
-from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
+from arr_jax.data.tasks import TASKS, Labelling
 from arr_jax.data.timing import Sampling
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL
@@ -30,7 +30,7 @@ def make(tmp_path_factory):
         sampling=Sampling(4, 2, 1.0, 1.0), encoder=None, crops=Crops(32, 16, 3), videos={"v": video}
     )
     data = Dataset(Vocabulary(tuple("abcdefgh")), splits, input, Sides(scored="train"))
-    labelling = Labelling((RECOGNITION, ANTICIPATION), "unknown")
+    labelling = Labelling(TASKS, "unknown")
     return lambda training: Windows(data, labelling, training=training)
 
 

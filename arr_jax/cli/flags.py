@@ -72,7 +72,7 @@ COMMANDS = {
 AS_STORED = ("predict", "report", "export")  # The commands that change no key of a run's config.
 _CONFIG_HELP = {
     False: "a config file, or a shipped config's name; --config.KEY=VALUE sets any of its keys",
-    True: "the config that the run was trained with, in place of its default --workdir",
+    True: "a config's name, as short for its default --workdir",
 }
 _SWITCHES = ("-h", "--help", "--version", "--all-folds")  # The flags that take no value.
 
@@ -126,7 +126,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         parser.epilog = f"example:\n  arr {name} {command.example}"
         if command.paths:
             parser.add_argument("paths", nargs="*", metavar="PATH", help=command.paths)
-        parser.add_argument("--config", help=_CONFIG_HELP[name in AS_STORED])
+        parser.add_argument("--config", help=_CONFIG_HELP[name in (*AS_STORED, "evaluate")])
         parser.add_argument("--workdir", help="the run's folder (default: runs/<config name>)")
         if command.output:
             parser.add_argument("--output", help=command.output)
@@ -150,7 +150,7 @@ def _remedy(stray: str, parser: _Parser) -> str:
     if not stray.startswith("-"):
         return "Give a run's folder as --workdir."
     own = re.findall(r"--[\w-]+", parser.format_usage())
-    key = closest_key(stray.lstrip("-").replace("-", "_"), least=0.8)
+    key = closest_key(stray.lstrip("-").replace("-", "_"), least=0.75)
     as_key = f"Did you mean --config.{key}?" if key else f"See {parser.prog} --help."
     return _suggestion(stray, own) or as_key
 

@@ -1,7 +1,7 @@
 """The values that a config may hold, alone and in combination."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -15,14 +15,14 @@ from arr_jax.models import BACKBONES
 from arr_jax.models.arr import DECODERS
 
 _SPLITS = ("train", "val", "holdout")
-_CHOICES = {
-    "data.format": tuple(FORMATS),
+_CHOICES: dict[str, Collection[str]] = {
+    "data.format": FORMATS,
     "data.input": ("video", "frames", "features", "labels"),
     "data.eval_split": (*_SPLITS, "test"),
     "data.unlabeled": ("unknown", "random", "previous"),
     "model.dtype": ("auto", "bfloat16", "float32"),
-    "model.encoder.kind": tuple(BACKBONES),
-    "model.decoder.kind": tuple(DECODERS),
+    "model.encoder.kind": BACKBONES,
+    "model.decoder.kind": DECODERS,
     "loss.positions": ("all", "last"),
     "model.encoder.trains": ("adapters", "all", "none"),
     "evaluation.headline": METRICS,

@@ -14,7 +14,7 @@ from arr_jax.data.dataset import Sides
 from arr_jax.data.inputs import FeatureInput, FrameInput, Input, LabelInput, VideoInput
 from arr_jax.data.loading import DataSpec
 from arr_jax.data.readers.formats import FORMATS, Options
-from arr_jax.data.tasks import ANTICIPATION, RECOGNITION, Labelling
+from arr_jax.data.tasks import RECOGNITION, TASKS, Labelling
 from arr_jax.data.timing import Sampling
 from arr_jax.models import ARRConfig, BackboneConfig, EncoderConfig
 from arr_jax.models.decoder import DecoderConfig
@@ -31,7 +31,7 @@ def resolve(config: ConfigDict, trained_with: ConfigDict | None = None) -> specs
     check_config(config)
     data, input, train = _data(config, trained_with or config), _input(config), config.train
     recognises = config.loss.recognition and config.data.input != "labels"
-    tasks = (RECOGNITION, ANTICIPATION) if recognises else (ANTICIPATION,)
+    tasks = tuple(task for task in TASKS if recognises or task is not RECOGNITION)
     decoder, heads = DecoderConfig(**_sizes(config.model.decoder)), tuple(x.head for x in tasks)
     model = ARRConfig(decoder, heads, config.model.dtype, config.model.tied_actions)
     plan = _plan(config, "train")

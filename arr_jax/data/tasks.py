@@ -36,3 +36,4 @@ class Labelling(NamedTuple):
 
 RECOGNITION = Task(CURRENT, lambda window: window.labels)
 ANTICIPATION = Task(NEXT, lambda window: timing.next_labels(window.labels, window.upcoming))
+TASKS = (RECOGNITION, ANTICIPATION)
