@@ -23,7 +23,7 @@ class Vocabulary:
 
     @property
     def parts(self) -> tuple[tuple[str, ...], ...]:
-        """`verbs` and `nouns`, without either that the data lacks."""
+        """Each action's verb and each action's noun, as far as the data has them."""
         return tuple(names for names in (self.verbs, self.nouns) if names)
 
 

@@ -72,7 +72,7 @@ COMMANDS = {
 AS_STORED = ("predict", "report", "export")  # The commands that change no key of a run's config.
 _CONFIG_HELP = {
     False: "a config file, or a shipped config's name; --config.KEY=VALUE sets any of its keys",
-    True: "a config's name, as short for its default --workdir",
+    True: "a config's name, which stands for its default --workdir",
 }
 _SWITCHES = ("-h", "--help", "--version", "--all-folds")  # The flags that take no value.
 
@@ -107,10 +107,8 @@ def parse(argv: Sequence[str]) -> tuple[argparse.Namespace, dict[str, str]]:
 
 
 def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
-    layout: dict[str, Any] = {
-        "formatter_class": argparse.RawDescriptionHelpFormatter,
-        "allow_abbrev": False,
-    }
+    as_written = argparse.RawDescriptionHelpFormatter
+    layout: dict[str, Any] = {"formatter_class": as_written, "allow_abbrev": False}
     top = _Parser(
         prog="arr",
         description="Trains and runs ARR, a model that anticipates actions in video.",

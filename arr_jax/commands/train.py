@@ -52,10 +52,8 @@ def train_folds(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
         scores, predictions = _train(own, root.within(f"fold{fold}"), None, ())
         results[str(fold)] = scores.to_dict()
         outcomes.append(predictions.outcomes())
-    overall = {
-        "headline": bootstrap.headline(experiment.score.headline, outcomes),
-        "folds": results,
-    }
+    headline = bootstrap.headline(experiment.score.headline, outcomes)
+    overall = {"headline": headline, "folds": results}
     with root.lock():
         root.write({"folds.json": overall})
     return overall

@@ -34,6 +34,8 @@ class Sides:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    """Annotated segments by split, with the input that reads their videos."""
+
     vocabulary: Vocabulary
     splits: dict[str, list[Segment]]  # "train", "val" and any "test", with background, in order.
     input: Input
@@ -117,7 +119,7 @@ def _fullest_spellings(paths: dict[str, Path]) -> dict[Path, Spelling]:
 
 
 def _names(spellings: dict[Path, Spelling]) -> dict[Path, str]:
-    """Names each video by as little of its spelling as tells it apart.
+    """Gives each video the shortest form of its path that no other video shares.
 
     Names decide which videos are held out, so they are the same for every kind of media.
     """

@@ -79,7 +79,7 @@ def _outside(folders: Sequence[Path], data: Dataset, skipped: dict[str, str]) ->
 
 
 def leaked(seen: Sequence[Footage], data: Dataset) -> list[str]:
-    """The videos in which `seen` shows a target that this run holds out."""
+    """The videos whose held-out targets were in the footage that pre-training has `seen`."""
     known = collections.defaultdict(list)
     for video in seen:
         known[video.name].append(video)

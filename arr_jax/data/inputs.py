@@ -33,6 +33,8 @@ Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each c
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Input:
+    """What every kind of input offers. Windows and stages use nothing else."""
+
     sampling: timing.Sampling
     encoder: EncoderConfig
     videos: Mapping[Any, Any] = dataclasses.field(default_factory=dict)  # Empty until opened.

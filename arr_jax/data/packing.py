@@ -23,7 +23,7 @@ class _Packs(NamedTuple):
 
 
 def pack(videos: Sequence[int], points: Sequence[int], t: int, k: int, m: int) -> list[int]:
-    """Bounds that group sorted `t`-clip windows by video, up to `k` clips and `m` windows each."""
+    """Groups sorted windows of `t` clips: one video, at most `k` clips and `m` windows a group."""
     bounds, clips = [0], t
     for i in range(1, len(points)):
         clips += min(points[i] - points[i - 1], t)

@@ -73,7 +73,7 @@ class Sampling:
     def nearest_points(
         self, last_end: Float[np.ndarray, " x"], phase: Float[np.ndarray, " x"]
     ) -> Int[np.ndarray, " x"]:
-        """The j for which `phase` + j·δ is nearest to e_T. Only training may shift a window so."""
+        """The j for which `phase` + j·δ is nearest to e_T. Only training may use this shift."""
         return np.rint((last_end - phase) / self.clip_seconds).astype(int)
 
     @functools.cached_property

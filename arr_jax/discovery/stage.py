@@ -96,7 +96,7 @@ def apply(experiment: Experiment, run: Workdir, paths: Sequence[Path]) -> list[d
 def _train(
     spec: DiscoverySpec, run: Workdir, examples: FrameExamples, count: int, front: Weights
 ) -> NodeAttention:
-    """The trained module. The `front`, its encoder and embedding, is stored for new videos."""
+    """Trains NAM. `front` holds the encoder and the embedding, which new videos will need."""
     model = NodeAttention(examples.foreground.shape[1], count, rngs=nnx.Rngs(spec.plan.seed))
     if run.checkpoints.exist():
         weights = run.checkpoints.restore()

@@ -35,17 +35,18 @@ class Track(NamedTuple):
         return cls(stored.times, stored.read(np.arange(len(stored.times))))
 
 
+Tracks = Mapping[str, Track]
+
+
 @dataclasses.dataclass(frozen=True)
 class Labels:
     """The class of each frame of each video."""
 
     names: tuple[str, ...]
-    frames: dict[str, Int[np.ndarray, " t"]]  # A frame with none has the number of names.
+    frames: dict[str, Int[np.ndarray, " t"]]  # An unlabelled frame has the class len(names).
 
     @classmethod
-    def of(
-        cls, segments: Iterable[Segment], names: tuple[str, ...], tracks: Mapping[str, Track]
-    ) -> "Labels":
+    def of(cls, segments: Iterable[Segment], names: tuple[str, ...], tracks: Tracks) -> "Labels":
         grouped = by_video(segments)
         timelines = {video: Timeline(grouped[video], len(names)) for video in tracks}
         return cls(names, {video: timelines[video].labels(x.times) for video, x in tracks.items()})
@@ -64,9 +65,7 @@ def find_instances(source: str, labels: Labels) -> list[Instance]:
     ]
 
 
-def fine_labels(
-    experiment: Experiment, data: Dataset, tracks: Mapping[str, Track]
-) -> Labels | None:
+def fine_labels(experiment: Experiment, data: Dataset, tracks: Tracks) -> Labels | None:
     """The true sub-actions, if any are known. They serve to score, and to set the node count."""
     spec, dataset = experiment.discovery, experiment.data
     if not spec.labels and dataset.annotations:
@@ -82,7 +81,7 @@ def fine_labels(
     return Labels.of(renamed, table.vocabulary.actions, tracks)
 
 
-def annotated(data: Dataset, tracks: Mapping[str, Track]) -> Labels:
+def annotated(data: Dataset, tracks: Tracks) -> Labels:
     return Labels.of(data.splits["train"] + data.splits["val"], data.vocabulary.actions, tracks)
 
 
@@ -96,7 +95,7 @@ class Recogniser:
         model = abstract(ARR, experiment.model, experiment.input.encoder, self._vocabulary)
         self._model = with_params(model, run.restore().of(model))
 
-    def __call__(self, tracks: Mapping[str, Track]) -> Labels:
+    def __call__(self, tracks: Tracks) -> Labels:
         logits = (self._model.logits(CURRENT, jnp.asarray(x.features)) for x in tracks.values())
         frames = (np.asarray(x).argmax(axis=1) for x in logits)
         return Labels(self._vocabulary.actions, dict(zip(tracks, frames, strict=True)))

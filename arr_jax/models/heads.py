@@ -25,7 +25,7 @@ class Head:
     reads_decoder: bool  # Otherwise it reads the encoder's feature of each clip.
 
     def build(self, width: int, classes: int, tied: LabelEmbedding | None, rngs: nnx.Rngs) -> Any:
-        """The layer, which always computes in float32."""
+        """Creates the head's layer, which always computes in float32."""
         if tied:
             return TiedClassifier(None if self.reads_decoder else width, tied, rngs=rngs)
         layer = linear(width, classes, dtype=jnp.float32, rngs=rngs)
@@ -65,7 +65,7 @@ class NextActionHead(Head):
     reads_decoder = True
 
     def probabilities(self, logits: Float[Array, "*x a"]) -> Float[Array, "*x classes"]:
-        """Over the actions alone, since a target is never *unknown*."""
+        """A softmax over the actions alone, since a target is never *unknown*."""
         return nnx.softmax(logits[..., :-1])
 
 

@@ -28,7 +28,7 @@ _MIN_SAVED_WIDTH = 256  # An adapter's second product has fewer inputs.
 
 
 def init_std(width: int) -> float:
-    """The deviation of initial weights: GPT-2's 0.02 at width 768. Narrower models need more."""
+    """The standard deviation of initial weights: GPT-2's 0.02 at width 768, more if narrower."""
     return 0.02 * (768 / width) ** 0.5
 
 

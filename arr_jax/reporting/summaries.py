@@ -7,13 +7,13 @@ from arr_jax.evaluation import Metrics, Results
 
 
 def scored(results: Results) -> str:
-    """Says what was scored."""
+    """A sentence that names the split, its targets and the checkpoint that was scored."""
     targets = f"{results.targets} targets of {results.split}"
     return f"{targets}{caveats([results])}, at step {results.step}."
 
 
 def caveats(runs: Sequence[Results]) -> str:
-    """Clauses that say why these scores are no test of anticipation from video, if they are not."""
+    """Clauses that warn of scores on training data, or from labels in place of video."""
     seen = ", which the model was trained on" if any(x.trained_on_split for x in runs) else ""
     return seen + (", from true past labels and no video" if runs[0].input == "labels" else "")
 

@@ -92,7 +92,7 @@ def _with_encoder(
 
 
 def _with_features(start: Weights, input: Input) -> Weights:
-    """Stored features bring the past of the encoder that made them."""
+    """For stored features, records the encoder that made them and the videos that it saw."""
     seen = frozenset(video for manifest in input.manifests for video in manifest.trained_on)
     return start.with_part("encoder", {}, input.origin, seen) if input.origin else start
 

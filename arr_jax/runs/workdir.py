@@ -135,7 +135,7 @@ class Workdir:
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Keeps other runs out. The system releases the lock if this process is killed."""
+        """Locks the folder against other runs. The system releases the lock after a kill."""
         if not hosts.is_main():
             hosts.barrier()
             yield

@@ -33,7 +33,7 @@ BACKBONES = {
 def build_encoder(
     config: EncoderConfig, dtype: str, vocabulary: Vocabulary | None = None, *, rngs: nnx.Rngs
 ) -> Any:
-    """A module whose `encode(clips, key)` gives a feature a clip. Labels need a `vocabulary`."""
+    """A module whose `encode(clips, key)` gives each clip's feature. Labels need `vocabulary`."""
     if config.kind == "features":
         return StoredFeatures()
     if config.kind == "labels" and vocabulary:

@@ -49,7 +49,7 @@ class LabelEmbedding(nnx.Module):
         return jnp.where(labels[:, None] == NO_LABEL, 0, self.vectors()[labels])
 
     def vectors(self) -> Float[Array, "classes d"]:
-        """A rare action shares most of its vector with those that have its verb or its noun."""
+        """Each class's vector: the sum of its own and of any for its verb and its noun."""
         own = self.table[...] * (_OWN_SHARE if self.indices else 1)
         pairs = zip(self.parts, self.indices, strict=True)
         return sum((table[np.array(rows)] for table, rows in pairs), own)
