@@ -113,8 +113,10 @@ def test_one_host_opens_no_connection(cache, tmp_path):
     watch = """
 import os, sys
 sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and os._exit(7))
+import atexit, jax
+atexit.register(lambda: print("Joined:", jax.distributed.is_initialized(), flush=True))
 """
     status, output = finish(
         launch(*tiny_flags(cache), f"--workdir={tmp_path}", prelude=watch + WATCH_SOCKETS)
     )
-    assert status == 0 and "Sockets: False" in output, output
+    assert status == 0 and "Joined: False" in output and "Sockets: False" in output, output

@@ -52,6 +52,9 @@ def assert_rows_are_evaluations(model, run, cache, tolerance):
         ours = [guess["probability"] for guess in guesses]
         assert ours == pytest.approx(named, abs=tolerance)
         assert ours == pytest.approx(np.sort(expected)[:-6:-1], abs=tolerance)
+        if tolerance <= 1e-5:  # With fewer bits, close scores may swap places.
+            best = stored["action_names"][np.argsort(-expected)[:5]].tolist()
+            assert [guess["action"] for guess in guesses] == best
 
 
 def test_a_row_is_what_evaluation_gives_a_target_that_starts_a_second_later(model, run, cache):
