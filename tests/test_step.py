@@ -47,6 +47,17 @@ def test_joint_loss_is_equations_1_to_3(model):
     assert sums["loss"] == pytest.approx(sums["recognition_loss"] + sums["prediction_loss"])
 
 
+def test_a_window_with_no_clip_learns_its_target_and_nothing_else(model):
+    example = random_example(tiny_config(), np.random.default_rng(0))
+    example, key = example._replace(observed=np.zeros((1, 4), bool)), jax.random.key(0)
+    y = np.asarray(jax.nn.log_softmax(call(model, example, key)["next"]))
+
+    sums, _ = jax.jit(joint_loss)(model, example, key)
+
+    assert sums["loss"] == pytest.approx(-y[0, -1, example.labels["next"][0, -1]], rel=1e-5)
+    assert sums["recognition_loss"] == 0
+
+
 def test_either_loss_can_be_cut_back():
     example = random_example(tiny_config(), np.random.default_rng(0))
     config = tiny_config(changes={"loss.recognition": False, "loss.positions": "last"})

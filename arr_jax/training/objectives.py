@@ -25,14 +25,18 @@ Objective = Callable[[Any, Any, PRNGKeyArray], Losses]
 
 
 def joint_loss(model: ARR, example: Example, key: PRNGKeyArray, last_only: bool = False) -> Losses:
-    """Equation 3: the sum of the heads' losses. `last_only` decodes the last position alone."""
+    """Equation 3: the sum of the heads' losses. `last_only` decodes the last position alone.
+
+    Clips that are not observed add no loss, but a window without any still learns its target.
+    """
     positions = LAST if last_only else ALL
     logits = model(example, key, positions)
-    counted = example.observed & example.real[:, None]
+    answered = jnp.asarray(example.observed).at[:, LAST].set(True)
     sums = {}
     for head in model.config.heads:
         kept = positions if head.reads_decoder else ALL
         labels = example.labels[head.name][:, kept]
+        counted = (answered if head.reads_decoder else example.observed) & example.real[:, None]
         sums[head.loss_name] = head.loss(logits[head.name], labels, counted[:, kept])
     return Losses(sums | {"loss": sum(sums.values(), jnp.zeros(()))}, jnp.sum(example.real))
 
