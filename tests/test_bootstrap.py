@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.stats import binom
 
 from arr_jax.evaluation.bootstrap import Outcomes, headline
 from arr_jax.evaluation.metrics import from_ranks
@@ -35,3 +36,20 @@ def test_a_class_means_interval_is_centred_on_it_however_rare_the_classes():
 def test_folds_weigh_the_same_whatever_their_size():
     folds = [outcomes([True], ["a"]), outcomes([False] * 9, ["b"] * 9)]
     assert headline("top1", folds)["value"] == pytest.approx(50)
+
+
+@pytest.mark.parametrize("metric", ["top1", "mean_top1"])
+@pytest.mark.parametrize(("right", "expected"), [(0, [0, 25.9]), (11, [74.1, 100])])
+def test_none_or_all_of_a_few_targets_right_leaves_doubt(metric, right, expected):
+    result = headline(metric, [outcomes(np.arange(11) < right, np.arange(11) // 4)])
+    assert result["interval"] == pytest.approx(expected, abs=0.05)
+    assert result["interval"][0] <= result["value"] <= result["interval"][1]
+
+
+@pytest.mark.parametrize("chance", [0.02, 0.1, 0.5])
+def test_the_interval_covers_the_true_share_of_a_small_set(chance):
+    def covers(right):
+        low, high = headline("top1", [outcomes(np.arange(12) < right, np.zeros(12))])["interval"]
+        return low <= 100 * chance <= high
+
+    assert sum(binom.pmf(right, 12, chance) for right in range(13) if covers(right)) > 0.95
