@@ -1,13 +1,14 @@
 """The time rules and the metrics on seeded random cases, against their definitions."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from arr_jax.data import timing
 from arr_jax.data.segments import Segment
-from arr_jax.evaluation import metrics
+from arr_jax.evaluation import baselines, metrics
 from arr_jax.example import NO_LABEL
 
 pytestmark = pytest.mark.parametrize("seed", range(15))
@@ -65,3 +66,22 @@ def test_metrics_are_their_definitions_in_any_order_of_rows(seed):
         recalls = [hits[labels == c].mean() for c in set(labels)]
         assert figures[f"top{k}"] == pytest.approx(100 * hits.mean())
         assert figures[f"mean_top{k}"] == pytest.approx(100 * np.mean(recalls))
+
+
+def test_the_previous_label_baseline_is_its_table_of_transitions(seed):
+    rng, classes = np.random.default_rng(seed), 9
+
+    def windows(count):
+        labels, actions = rng.integers(-1, 6, (count, 1)), rng.zipf(1.3, count) % classes
+        targets = [Segment("v", 0, 1, action, "") for action in actions]
+        return SimpleNamespace(true_labels=lambda: labels, targets=targets), actions
+
+    (training, seen), (scored, truth) = windows(25), windows(200)
+    table = np.zeros((classes + 2, classes))
+    np.add.at(table, (training.true_labels()[:, -1], seen), 1)
+    scores = table + table.sum(axis=0) / 26
+    ranks = metrics.ranks(scores[scored.true_labels()[:, -1]], truth)
+
+    found = baselines.of_anticipation(training, scored, classes)["previous_label"]
+
+    assert found == metrics.from_ranks(ranks, truth)
