@@ -68,7 +68,7 @@ def test_the_last_position_alone_is_that_of_all(kind):
 
 def test_prior_adjustment_divides_by_a_power_of_the_counts():
     plain = Predictions(WORDS, [], np.array([[0.6, 0.3, 0.1, 0]]))
-    adjusted = plain.adjusted(np.array([35, 3, 0, 0]), strength=0.5).probabilities
+    adjusted = plain.adjusted(np.array([35, 3, 0, 0]), strength=0.5).scores()
     np.testing.assert_allclose(adjusted, np.array([[0.1, 0.15, 0.1, 0]]) / 0.35, rtol=1e-6)
 
 

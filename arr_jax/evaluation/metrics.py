@@ -2,18 +2,25 @@
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Real
+from scipy import sparse
 
 METRICS = ("top1", "top5", "mean_top1", "mean_top5")
 
 Metrics = dict[str, float]
 """Each of `METRICS`, in percent."""
 
+_UNRANKED = np.iinfo(np.int32).max
+
 
 def ranks(scores: Real[np.ndarray, "x a"], labels: Int[np.ndarray, " x"]) -> Int[np.ndarray, " x"]:
-    """The true class's rank in each row, from 0. Of equal scores, the lower class goes first."""
+    """The true class's rank in each row, from 0. Of equal scores, the lower class goes first.
+
+    A row that holds a NaN is wrong by every metric, however few the classes.
+    """
     true = np.take_along_axis(scores, labels[:, None], axis=1)
     lower = np.arange(scores.shape[1]) < labels[:, None]
-    return np.count_nonzero((scores > true) | ((scores == true) & lower), axis=1)
+    ahead = np.count_nonzero((scores > true) | ((scores == true) & lower), axis=1)
+    return np.where(np.isnan(scores).any(axis=1), _UNRANKED, ahead)
 
 
 def hits_and_weights(
@@ -33,7 +40,10 @@ def marginalise(
     scores: Float[np.ndarray, "x a"], parts: Int[np.ndarray, " a"], count: int
 ) -> Float[np.ndarray, "x count"]:
     """Verb or noun scores, as sums over actions. `parts` is each action's verb or noun."""
-    return scores @ (parts[:, None] == np.arange(count)).astype(scores.dtype)
+    places = np.arange(len(parts)), parts
+    return scores @ sparse.csr_array(
+        (np.ones(len(parts), scores.dtype), places), (len(parts), count)
+    )
 
 
 class Tally:

@@ -1,11 +1,13 @@
 """Each target's scores, and the metrics that follow from them."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy.special import softmax
 
 from arr_jax.data.segments import Segment, Subsets
 from arr_jax.evaluation import metrics
@@ -16,13 +18,15 @@ from arr_jax.vocabulary import Vocabulary, part_indices
 
 FORMAT_VERSION = 1
 _FIELDS = ("id", "video", "start", "stop", "action")
+_SCORES_AT_ONCE = 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
     vocabulary: Vocabulary
     targets: list[Segment]
-    probabilities: Float[np.ndarray, "targets actions"]
+    probabilities: Float[np.ndarray, "targets actions"]  # The model's own, never adjusted.
+    penalties: Float[np.ndarray, " actions"] | None = None  # What ranking takes off their logs.
 
     @property
     def labels(self) -> Int[np.ndarray, " targets"]:
@@ -34,8 +38,13 @@ class Predictions:
 
     def adjusted(self, counts: Int[np.ndarray, " actions"], strength: float) -> "Predictions":
         """Subtracts `strength` times the log of the prior, so that rare actions rank higher."""
-        scores = self.probabilities * ((1 + counts) ** -strength).astype(np.float32)
-        return dataclasses.replace(self, probabilities=scores / scores.sum(axis=1, keepdims=True))
+        return dataclasses.replace(self, penalties=strength * np.log1p(counts))
+
+    def scores(self, rows: slice = slice(None)) -> Float[np.ndarray, "rows actions"]:
+        """These targets' probabilities, after any adjustment."""
+        if self.penalties is None:
+            return self.probabilities[rows]
+        return softmax(self._logits(rows), axis=1)
 
     def outcomes(self) -> Outcomes:
         videos = np.array([target.video for target in self.targets])
@@ -72,8 +81,22 @@ class Predictions:
         self, names: tuple[str, ...] = ()
     ) -> tuple[Int[np.ndarray, " targets"], Int[np.ndarray, " targets"]]:
         """Each target's rank and true class: of actions, or of the verbs or nouns in `names`."""
-        scores, labels = self.probabilities, self.labels
         if names:
-            parts = part_indices(names)
-            scores, labels = metrics.marginalise(scores, parts, len(set(names))), parts[labels]
-        return metrics.ranks(scores, labels), labels
+            parts, count = part_indices(names), len(set(names))
+            labels = parts[self.labels]
+            scores = (metrics.marginalise(self.scores(x), parts, count) for x in self._blocks())
+        else:
+            labels, scores = self.labels, (self._logits(x) for x in self._blocks())
+        blocks = zip(scores, self._blocks(), strict=True)
+        return np.concatenate([metrics.ranks(x, labels[rows]) for x, rows in blocks]), labels
+
+    def _logits(self, rows: slice) -> Float[np.ndarray, "rows actions"]:
+        """The adjusted scores as logarithms, in which a strong adjustment cannot underflow."""
+        with np.errstate(divide="ignore"):
+            logits = np.log(self.probabilities[rows], dtype=np.float64)
+        return logits if self.penalties is None else logits - self.penalties
+
+    def _blocks(self) -> Iterator[slice]:
+        """The targets, a few at a time, so that ranking them needs little memory."""
+        size = 1 + _SCORES_AT_ONCE // len(self.vocabulary.actions)
+        return (slice(first, first + size) for first in range(0, len(self.targets), size))

@@ -28,7 +28,7 @@ def require_possible(vocabulary: Vocabulary, path: Path) -> None:
 
 def write(path: Path, predictions: Predictions, supervision: Mapping[str, int]) -> None:
     """Writes a submission. `supervision` holds the levels `sls_pt`, `sls_tl` and `sls_td`."""
-    vocabulary, scores = predictions.vocabulary, predictions.probabilities
+    vocabulary, scores = predictions.vocabulary, predictions.scores()
     verbs = marginalise(scores, np.array(vocabulary.verb_ids), _VERBS)
     nouns = marginalise(scores, np.array(vocabulary.noun_ids), _NOUNS)
     names = [f"{v},{n}" for v, n in zip(vocabulary.verb_ids, vocabulary.noun_ids, strict=True)]
