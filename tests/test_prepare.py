@@ -152,7 +152,7 @@ def test_too_little_disk_is_refused_beforehand(config, monkeypatch):
 
 def test_a_prepared_video_is_never_opened_again(config, tmp_path, monkeypatch):
     arr_jax.prepare(config)
-    monkeypatch.delattr(Video, "_open")
+    monkeypatch.delattr("av.open")
     assert arr_jax.train(config, tmp_path / "run")["targets"] > 0
 
 

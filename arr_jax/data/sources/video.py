@@ -6,14 +6,12 @@ One pass over the packets lists the frames' timestamps, and decoding is checked 
 
 import array
 import collections
-import contextlib
 import functools
 import heapq
 import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -24,19 +22,13 @@ from jaxtyping import Float, UInt8
 from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
+from arr_jax.data.sources.container import decode, demux, open_container, seek, unreadable
 from arr_jax.data.sources.media import file_fingerprint, scaled
 from arr_jax.errors import UserError, raise_problems
 
 MOST_SIDE = 8192
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
 _MOST_SECONDS_LOST = 1.0  # An earlier frame stands in for damaged ones up to this long.
-
-_OPTIONS = {
-    "protocol_whitelist": "file",  # A playlist cannot reach the network.
-    "fflags": "+sortdts",  # Reads AVI by its index, or a lost chunk would make later frames early.
-}
-# Python 3.11's newest PyAV must be told to accept titles that are not UTF-8; later ones always do.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 Decoded = tuple[int, av.VideoFrame]  # A frame, after its index in display order.
 
@@ -78,21 +70,21 @@ class Video:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._fingerprint = file_fingerprint(path)
-        with self._open() as (container, stream):
+        with open_container(self.path) as (container, stream):
             if max(stream.codec_context.width, stream.codec_context.height) > MOST_SIDE:
-                raise self._unreadable(
-                    f"its frames are over the limit of {MOST_SIDE} pixels a side"
+                raise unreadable(
+                    self.path, f"its frames are over the limit of {MOST_SIDE} pixels a side"
                 )
-            stamps, keyframes = self._list_timestamps(_packets(container, stream))
+            stamps, keyframes = self._list_timestamps(demux(container, stream))
             tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or 0)
-        with self._open() as (container, stream):
-            first = next(_decode(stream, _packets(container, stream)), None)
+        with open_container(self.path) as (container, stream):
+            first = next(decode(stream, demux(container, stream)), None)
             self._lead_in = _REORDER_DEPTH if stream.codec_context.has_b_frames else 0
             self._patience = self._lead_in if container.format.name in ("avi", "asf") else 0
         if first is None or first.pts is None:
-            raise self._unreadable("none of its frames decodes")
+            raise unreadable(self.path, "none of its frames decodes")
         if np.isin(keyframes[keyframes < first.pts], stamps).any():
-            raise self._unreadable("its first frames are damaged")  # Every time would shift.
+            raise unreadable(self.path, "its first frames are damaged")  # Every time would shift.
 
         self._stamps = stamps[stamps >= first.pts]  # A cut file opens with frames that never show.
         self._keyframes = keyframes[keyframes > first.pts]  # The places to seek to.
@@ -135,7 +127,7 @@ class Video:
 
     def _frames(self, wanted: list[int]) -> Iterator[Decoded]:
         """The frames at these rising indices. Decodes onwards, or seeks where that is shorter."""
-        with self._open() as (container, stream):
+        with open_container(self.path) as (container, stream):
             decoded: Iterator[Decoded] = iter(())
             shown: Decoded | None = None
             ahead: Decoded | None = None
@@ -150,7 +142,7 @@ class Video:
                         break
                     shown, ahead = ahead, None
                 if shown is None or self.times[index] - self.times[shown[0]] > _MOST_SECONDS_LOST:
-                    raise self._unreadable(f"it is damaged around {self.times[index]:.1f} s")
+                    raise unreadable(self.path, f"it is damaged around {self.times[index]:.1f} s")
                 yield index, shown[1]
 
     def _keyframe_before(self, index: int) -> int:
@@ -166,15 +158,15 @@ class Video:
         """Frames in display order, starting at or before `index`."""
         # Go back further if the seek lands late, or on a keyframe that needs earlier frames.
         for earlier in range(keyframe, max(keyframe - 3, -1), -1):
-            packets = _seek(container, stream, int(self._keyframes[earlier]))
+            packets = seek(container, stream, int(self._keyframes[earlier]))
             frames = self._in_display_order(stream, packets, self._keyframe_indices[earlier])
             first = next(frames, None)
             if first and first[0] <= index - self._lead_in and first[1].pict_type != PictureType.P:
                 yield first
                 yield from frames
                 return
-        with self._open() as (container, stream):
-            yield from self._in_display_order(stream, _packets(container, stream), 0)
+        with open_container(self.path) as (container, stream):
+            yield from self._in_display_order(stream, demux(container, stream), 0)
 
     def _in_display_order(
         self, stream: av.VideoStream, packets: Iterable[av.Packet], expected: int
@@ -186,7 +178,7 @@ class Video:
         """
         waiting: collections.deque[av.VideoFrame] = collections.deque()
         indices: list[int] = []
-        for frame in _decode(stream, packets):
+        for frame in decode(stream, packets):
             index = int(np.searchsorted(self._stamps, frame.pts or 0))
             if index < expected or index == len(self._stamps):
                 continue
@@ -202,57 +194,14 @@ class Video:
         stamps, keyframes = array.array("q"), array.array("q")
         for packet in packets:
             if packet.pts is None:
-                raise self._unreadable("its frames have no timestamps")
+                raise unreadable(self.path, "its frames have no timestamps")
             if packet.is_keyframe:
                 if keyframes and packet.pts < keyframes[-1]:
-                    raise self._unreadable("its timestamps start again part-way")
+                    raise unreadable(self.path, "its timestamps start again part-way")
                 keyframes.append(packet.pts)
             if not packet.is_discard:
                 stamps.append(packet.pts)
         return np.unique(stamps), np.unique(keyframes)
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-        try:
-            name = str(self.path.absolute())  # Never taken for a URL.
-            with av.open(name, container_options=_OPTIONS, **_LENIENT_TAGS) as container:
-                stream = container.streams.best("video")
-                if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                    raise self._unreadable("it has no video stream that FFmpeg decodes")
-                stream.codec_context.thread_count = 1  # The pipeline reads many videos at once.
-                yield container, stream
-        except av.FFmpegError as error:
-            raise self._unreadable(error.strerror) from None
-
-    def _unreadable(self, reason: object) -> UserError:
-        return UserError(f"cannot read the video {self.path}: {reason}. Replace or re-encode it.")
-
-
-def _packets(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-    for packet in container.demux(stream):
-        if packet.size:
-            if packet.pts is None:
-                packet.pts = packet.dts
-            yield packet
-
-
-def _seek(container: InputContainer, stream: av.VideoStream, stamp: int) -> Iterator[av.Packet]:
-    """The packets from the first keyframe, stamped `stamp` or later, that a seek comes to."""
-    try:
-        container.seek(stamp, stream=stream)
-    except av.FFmpegError:
-        return iter(())
-    return itertools.dropwhile(
-        lambda packet: not packet.is_keyframe or packet.pts is None or packet.pts < stamp,
-        _packets(container, stream),
-    )
-
-
-def _decode(stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
-    """Decodes to the end, passing over packets that the decoder rejects."""
-    for packet in itertools.chain(packets, [None]):
-        with contextlib.suppress(av.FFmpegError):
-            yield from (f for f in stream.codec_context.decode(packet) if f.pts is not None)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
