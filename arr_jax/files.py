@@ -1,10 +1,11 @@
-"""Atomic file writes, and the reading and writing of JSON and CSV."""
+"""File writes that lose nothing, and the reading and writing of JSON and CSV."""
 
 import contextlib
 import csv
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +27,46 @@ def replacing(path: Path, shared: bool = False) -> Iterator[Path]:
             partial.unlink(missing_ok=True)
 
 
-def require_writable(path: Path, *suffixes: str) -> None:
-    """Refuses, before any work, an output that could not be written after it."""
-    if path.is_dir() or (suffixes and path.suffix.lower() not in suffixes):
-        kind = f" that ends in {' or '.join(suffixes)}" if suffixes else ""
-        raise UserError(f"--output must be a file{kind}, not {path}.")
+def require_writable(
+    path: Path, kinds: Mapping[str, Callable[[Path], bool]], inputs: Iterable[Path] = ()
+) -> None:
+    """Refuses, before any work, an output that could not be written or that would cost a file.
+
+    `kinds` maps each allowed suffix to a test of whether a file is such an output. Only those
+    files may be replaced, and never one of the command's `inputs`.
+    """
+    is_ours = kinds.get(path.suffix.lower())
+    if path.is_dir() or not is_ours:
+        raise UserError(f"--output must be a file that ends in {' or '.join(kinds)}, not {path}.")
+    if path.exists():
+        if any(given.exists() and given.samefile(path) for given in inputs):
+            raise UserError(f"the output would replace the input {path}. Choose another --output.")
+        if not (path.is_file() and (path.stat().st_size == 0 or is_ours(path))):
+            raise UserError(
+                f"{path} exists, and is not an earlier output of this command. "
+                "Choose another --output, or delete it."
+            )
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def opening(path: Path) -> bytes:
+    """A file's first few thousand bytes, which tell what kind of file it is."""
+    with path.open("rb") as file:
+        return file.read(4096)
+
+
+def has_columns(path: Path, columns: Sequence[str]) -> bool:
+    """Whether a file begins as `write_csv` begins one with these columns."""
+    return opening(path).startswith(f"{','.join(columns)}\r\n".encode())
+
+
+def has_members(path: Path, names: Iterable[str]) -> bool:
+    """Whether a file is a zip of exactly these files."""
+    try:
+        with zipfile.ZipFile(path) as file:
+            return set(file.namelist()) == set(names)
+    except zipfile.BadZipFile:
+        return False
 
 
 def write_json(path: Path, value: dict[str, Any], shared: bool = False) -> None:

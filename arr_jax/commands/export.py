@@ -11,5 +11,5 @@ from arr_jax.inference import exporting
 def export(workdir: PathLike, output: PathLike) -> None:
     """Writes a trained run's model as a zip file that needs only JAX to run."""
     path = Path(output).expanduser()
-    require_writable(path)
+    require_writable(path, {".zip": exporting.is_export})
     exporting.write(load(workdir), path)

@@ -24,7 +24,7 @@ class Plots(RunPlots):
 def report(workdirs: PathLike | Sequence[PathLike], output: PathLike) -> None:
     """Writes one run's page or, given several runs or a folder of folds, their tables."""
     path = Path(output).expanduser()
-    require_writable(path, ".html", ".htm")
+    require_writable(path, dict.fromkeys([".html", ".htm"], page.is_report))
     runs = {str(run): run for x in as_list(workdirs) for run in _runs(Workdir(x))}
     if len(runs) == 1:
         ((title, run),) = runs.items()

@@ -1,12 +1,11 @@
 """The `subactions` command, as functions."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.commands.setup import PathLike, as_paths, begin, config_of
+from arr_jax.commands.setup import PathLike, as_output, as_paths, begin, config_of
 from arr_jax.config.parsing import with_values
 from arr_jax.data import loading
 from arr_jax.data.inputs import LabelInput, PixelInput
@@ -14,7 +13,7 @@ from arr_jax.discovery import stage
 from arr_jax.discovery.outputs import COLUMNS
 from arr_jax.discovery.tracks import Recogniser
 from arr_jax.errors import UserError
-from arr_jax.files import require_writable, write_csv
+from arr_jax.files import has_columns, require_writable, write_csv
 from arr_jax.reporting import findings
 from arr_jax.runs import Recipe, Workdir
 
@@ -58,11 +57,13 @@ def find_subactions(
     run = Workdir(workdir)
     run = run.within("subactions") if run.kind() == "arr" else run
     run.require_trained("nam")
-    if output:
-        require_writable(Path(output).expanduser(), ".csv")
-    rows = stage.apply(begin(config_of(run)), run, as_paths(videos))
-    if output:
-        write_csv(Path(output).expanduser(), COLUMNS, (row.values() for row in rows))
+    experiment, path = begin(config_of(run)), as_output(output)
+    if path:  # A table of segments can serve as annotations too.
+        tables = filter(None, [experiment.data.annotations, experiment.discovery.labels])
+        require_writable(path, {".csv": lambda old: has_columns(old, COLUMNS)}, tables)
+    rows = stage.apply(experiment, run, as_paths(videos))
+    if path:
+        write_csv(path, COLUMNS, (row.values() for row in rows))
     return rows
 
 

@@ -45,6 +45,7 @@ def train_folds(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
     folds = loading.annotations(experiment.data).folds
     if not folds:
         raise UserError("these annotations have no folds. Leave out --all-folds.")
+    root.require_ours_for_folds()
     results, outcomes = {}, []
     for fold in folds:
         logger.info("Fold %d of %d.", fold, len(folds))
@@ -55,7 +56,7 @@ def train_folds(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
     headline = bootstrap.headline(experiment.score.headline, outcomes)
     overall = {"headline": headline, "folds": results}
     with root.lock():
-        root.write({"folds.json": overall})
+        root.write({root.folds_file.name: overall})
     return overall
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from arr_jax.errors import UserError
 from arr_jax.evaluation.metrics import marginalise
 from arr_jax.evaluation.predictions import Predictions
-from arr_jax.files import replacing
+from arr_jax.files import has_members, replacing, require_writable
 from arr_jax.vocabulary import Vocabulary
 
 _VERBS, _NOUNS, _ACTIONS_LISTED = 97, 300, 100
@@ -21,9 +21,14 @@ def require_possible(vocabulary: Vocabulary, path: Path) -> None:
     """Refuses, before any work, a submission that could not be written after it."""
     if not vocabulary.verb_ids:
         raise UserError("--output writes an EK100 submission, and this dataset is not EK100.")
-    if path.suffix.lower() != ".zip" or path.is_dir():
-        raise UserError(f"a submission is a zip file, so --output cannot be {path}.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    require_writable(path, {".zip": _is_submission})
+
+
+def _is_submission(path: Path) -> bool:
+    if not has_members(path, ["test.json"]):
+        return False
+    with zipfile.ZipFile(path) as file, file.open("test.json") as document:
+        return b'"challenge": "action_anticipation"' in document.read(100)
 
 
 def write(path: Path, predictions: Predictions, supervision: Mapping[str, int]) -> None:

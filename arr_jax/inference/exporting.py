@@ -9,11 +9,15 @@ from typing import Any
 import jax
 import numpy as np
 
-from arr_jax.files import replacing
+from arr_jax.files import has_members, replacing
 from arr_jax.inference.model import UNKNOWN, Model, decode_window, encode_clip
 from arr_jax.models import with_params
 
 FORMAT_VERSION = 1
+
+
+def is_export(path: Path) -> bool:
+    return has_members(path, ["model.json", "encode.jax", "decode.jax"])
 
 
 def write(model: Model, path: Path) -> None:

@@ -11,13 +11,16 @@ from matplotlib import font_manager
 from PIL import Image, ImageDraw, ImageFont
 
 from arr_jax.data import timing
+from arr_jax.data.sources.container import open_container
 from arr_jax.data.sources.video import Video
+from arr_jax.errors import UserError
 from arr_jax.files import replacing
 from arr_jax.inference.stream import Prediction
 
 _LEAST_SIDE = 288  # Smaller pictures are enlarged, so that the words can be read.
 _TICK = fractions.Fraction(1, 90_000)
 _COLOURS = {"current": (110, 110, 120), "next": (40, 110, 200)}
+_COMMENT = "Predictions by arr_jax"
 
 
 def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
@@ -28,6 +31,7 @@ def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 0.65 * line)
     frames = zip(video.times, video.each(video.times, short_side), strict=True)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w", "mp4") as container:
+        container.metadata["comment"] = _COMMENT
         options, total = {"preset": "veryfast"}, height + 2 * line
         stream = container.add_stream("libx264", video.rate, options, width=width, height=total)
         stream.codec_context.time_base = _TICK
@@ -41,6 +45,15 @@ def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
             frame.pts, frame.time_base = round(time / _TICK), _TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+def is_copy(path: Path) -> bool:
+    """Whether a file is one that `write` wrote."""
+    try:
+        with open_container(path) as (container, _):
+            return container.metadata.get("comment") == _COMMENT
+    except UserError:
+        return False
 
 
 def _caption(

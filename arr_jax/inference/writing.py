@@ -2,13 +2,14 @@
 
 import collections
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError
-from arr_jax.files import replacing, require_writable, write_csv
+from arr_jax.files import has_columns, opening, replacing, require_writable, write_csv
 from arr_jax.inference.model import LISTED, Model
 from arr_jax.inference.stream import Prediction
 
@@ -17,17 +18,32 @@ _CHANGES_KEPT = 20
 
 def output_paths(output: Path, videos: Sequence[Path]) -> list[Path]:
     """The files to write: `output` itself, or one for each video if several get .mp4 copies."""
-    require_writable(output, ".jsonl", ".csv", ".mp4")
     paths = [output]
     if output.suffix.lower() == ".mp4" and len(videos) > 1:
         paths = [output.with_stem(f"{output.stem}_{video.stem}") for video in videos]
-    if len(set(paths)) < len(paths):
+    if len({path.name.casefold() for path in paths}) < len(paths):
         raise UserError("two videos have one name, so their copies would too. Take them in turn.")
     if taken := {path.resolve() for path in paths} & {video.resolve() for video in videos}:
         raise UserError(
             f"the output would replace the video {min(taken)}. Choose another --output."
         )
+    for path in paths:
+        require_writable(path, {".jsonl": _is_lines, ".csv": _is_table, ".mp4": _is_copy})
     return paths
+
+
+def _is_lines(path: Path) -> bool:
+    return bool(re.match(rb'\{"video": ".*", "time": [^,]+, "current": \[', opening(path)))
+
+
+def _is_table(path: Path) -> bool:
+    return has_columns(path, _COLUMNS)
+
+
+def _is_copy(path: Path) -> bool:
+    from arr_jax.inference import overlay  # It brings matplotlib, for its font.
+
+    return overlay.is_copy(path)
 
 
 def write(model: Model, videos: Sequence[Video], paths: Sequence[Path]) -> list[dict[str, Any]]:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import jinja2
 
 from arr_jax.errors import UserError
-from arr_jax.files import read_json, replacing
+from arr_jax.files import opening, read_json, replacing
 from arr_jax.reporting import summaries, tables
 from arr_jax.reporting.run_plots import RunPlots
 from arr_jax.runs import Workdir
 
+_TEMPLATE = Path(__file__).with_suffix(".html")
 _PLOTS = {  # Each method of `RunPlots`, with its heading and its caption.
     "curves": ("Losses", "The losses at each logged step."),
     "recall": ("Recall by class", "Up to 30 most frequent actions, with no prior adjustment."),
@@ -37,8 +38,14 @@ class Section(NamedTuple):
     png: bytes = b""
 
 
+def is_report(path: Path) -> bool:
+    """Whether a file begins as every report does, up to its title."""
+    head = _TEMPLATE.read_bytes().partition(b"<title>")[0]
+    return opening(path).partition(b"<title>")[0].split() == head.split()
+
+
 def write(path: Path, title: str, sections: Iterable[Section]) -> None:
-    text = Path(__file__).with_suffix(".html").read_text(encoding="utf-8")
+    text = _TEMPLATE.read_text(encoding="utf-8")
     page = jinja2.Template(text, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     html = page.render(title=title, sections=sections, encode=base64.b64encode)
     with replacing(path) as partial:

@@ -15,7 +15,7 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.footage import Footage
 from arr_jax.errors import UserError
 from arr_jax.evaluation import Predictions, Results
-from arr_jax.files import read_json, write_json
+from arr_jax.files import opening, read_json, write_json
 from arr_jax.parallel import hosts
 from arr_jax.runs.checkpoints import Checkpoints
 from arr_jax.runs.recipe import Recipe
@@ -76,6 +76,7 @@ class Workdir:
         self.checkpoints = Checkpoints(self.folder)
         self.pretraining = Pretraining(self.folder)
         self.results_file = self.path / "results.json"
+        self.folds_file = self.path / "folds.json"
         self._manifest = self.path / "run.json"
 
     def __str__(self) -> str:
@@ -115,6 +116,13 @@ class Workdir:
                 f"{self} is not a run's folder, but has its own {taken[0]}. "
                 "Choose another --workdir."
             )
+
+    def require_ours_for_folds(self) -> None:
+        """Refuses a folder in which `--all-folds` would overwrite a file that it did not write."""
+        if self.folds_file.exists() and not (
+            self.folds() and b"headline" in opening(self.folds_file)
+        ):
+            raise UserError(f"{self} has its own {self.folds_file.name}. Choose another --workdir.")
 
     def require_trained(self, kind: str = "arr") -> None:
         self._require_kind(kind)
