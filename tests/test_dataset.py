@@ -9,6 +9,7 @@ from arr_jax.config.resolve import resolve
 from arr_jax.data.dataset import Sides, open_dataset
 from arr_jax.data.inputs import Input
 from arr_jax.data.readers.table import read_table
+from arr_jax.data.sources import media
 from arr_jax.data.sources.media import names_alone, video_files
 from arr_jax.data.sources.video import Video
 from tests.helpers import numbered_frames, tiny_config, write_video
@@ -123,3 +124,18 @@ def test_holdout_is_left_out_of_training_only_when_it_is_scored(load):
     assert videos(training("train", eval_split="holdout")) == train - holdout
     assert videos(training("train", eval_split="val")) == train
     assert videos(training("train,val", eval_split="val")) == train | {"v0"}
+
+
+@pytest.mark.parametrize("folder", [".trash", "a/.backup/b", "$RECYCLE.BIN"])
+def test_a_copy_in_a_hidden_folder_does_not_stand_in_for_a_missing_video(load, folder):
+    with pytest.raises(UserError, match="there is no video named gone"):
+        load(["here,0,1,x,train", "gone,0,1,x,val"], ["here.avi", f"{folder}/gone.avi"])
+
+
+def test_videos_that_share_a_stem_are_found_without_comparing_each_with_all(monkeypatch):
+    cleaned, names = [], [f"take{i}/video" for i in range(300)]
+    monkeypatch.setattr(media, "clean_name", lambda name: cleaned.append(name) or name)
+    index = names_alone(names)
+
+    assert [str(index.find(name).with_suffix("")) for name in names] == names
+    assert len(cleaned) <= 2 * len(names)

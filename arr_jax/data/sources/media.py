@@ -18,6 +18,8 @@ VIDEO_SUFFIXES = frozenset(
     {".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4"}
     | {".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"}
 )
+# Windows, macOS and file servers keep deleted files and previews in these, out of sight.
+_SYSTEM_FOLDERS = frozenset({"$recycle.bin", "__macosx", "#recycle", "@recycle", "@eadir"})
 _SAMPLED_BYTES = 1 << 16
 
 
@@ -62,9 +64,10 @@ class Media:
     ) -> None:
         """`kind` is the noun in messages such as "there is no video named ..."."""
         self.root, self.open, self._kind = root, open, kind
-        self._by_stem = collections.defaultdict(list)
+        self._by_ending = collections.defaultdict(list)  # By the stem and any folders above it.
         for path in paths:
-            self._by_stem[clean_name(path.stem)].append(path)
+            for ending in endings(tuple(map(clean_name, (*path.parent.parts, path.stem)))):
+                self._by_ending[ending].append(path)
 
     def find(self, name: str) -> Path:
         """The one path for a video's name, which may include folders and an extension."""
@@ -73,22 +76,23 @@ class Media:
             suffix = ""  # The frames or features of "a.mp4" are stored under "a".
         elif (folders or suffix) and (direct := self.root / name.replace("\\", "/")).is_file():
             return direct
-        matches = [
-            path
-            for path in self._by_stem.get(stem, [])
-            if suffix in ("", path.suffix.lower())
-            and _ends_with(tuple(map(clean_name, path.parent.parts)), folders)
-        ]
-        if not matches:
+        named = self._by_ending.get((*folders, stem), [])
+        matches = (path for path in named if suffix in ("", path.suffix.lower()))
+        if not (first := next(matches, None)):
             raise UserError(
                 f"there is no {self._kind} named {name} in {self.root}. Check data.media."
             )
-        if len({path.resolve() for path in matches}) > 1:
+        if other := next((path for path in matches if path.resolve() != first.resolve()), None):
             raise UserError(
-                f"the {self._kind} {name} could be {' or '.join(map(str, matches))}. "
+                f"the {self._kind} {name} could be {first} or {other}. "
                 "Give its folder and extension, or move the other away."
             )
-        return matches[0]
+        return first
+
+
+def endings(parts: tuple[str, ...]) -> list[tuple[str, ...]]:
+    """A path's parts, and then the same with one leading folder fewer each time."""
+    return [parts[i:] for i in range(len(parts))]
 
 
 def video_files(root: Path, open: Callable[[Path], Pixels]) -> Media:
@@ -113,17 +117,21 @@ class NoMediaError(UserError):
 
 
 def walk(root: Path) -> Iterator[tuple[Path, list[str]]]:
-    """Yields each folder under `root` once, following links, with its visible files' names."""
+    """Yields each visible folder under `root` once, following links, with its visible files."""
     if not root.is_dir():
         raise NoMediaError(f"there is no folder {root}. Check data.media.")
     seen = set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
-        subfolders.sort()
+        subfolders[:] = _visible(subfolders)
         if (real := Path(folder).resolve()) in seen:
             subfolders.clear()
             continue
         seen.add(real)
-        yield Path(folder), sorted(name for name in names if not name.startswith("."))
+        yield Path(folder), _visible(names)
+
+
+def _visible(names: Iterable[str]) -> list[str]:
+    return sorted(x for x in names if not (x.startswith(".") or x.lower() in _SYSTEM_FOLDERS))
 
 
 def files(root: Path, suffixes: Iterable[str]) -> Iterator[Path]:
@@ -147,7 +155,3 @@ def scaled(sides: tuple[int, ...], short_side: int | None) -> tuple[int, int]:
     """A frame's two sides, scaled so that the shorter is `short_side`."""
     scale = short_side / min(sides) if short_side else 1
     return round(sides[0] * scale), round(sides[1] * scale)
-
-
-def _ends_with(folders: tuple[str, ...], last: tuple[str, ...]) -> bool:
-    return not last or folders[-len(last) :] == last
