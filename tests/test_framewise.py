@@ -36,6 +36,30 @@ def test_without_splits_every_video_is_read(folder):
     assert {s.video for s in read_framewise(folder, 1, 2, "SIL").splits[UNSPLIT]} == {"a", "b.1"}
 
 
+@pytest.mark.parametrize("place", [".", "splits_of_the_paper"])
+def test_bundles_are_used_wherever_they_lie(folder, place):
+    usual = read_framewise(folder, 2, 2, "SIL")
+    (folder / "mapping.txt").rename(folder / "mapping_bf.txt")
+    (folder / place).mkdir(exist_ok=True)
+    for bundle in (folder / "splits").iterdir():
+        shutil.move(bundle, folder / place)
+    assert read_framewise(folder, 2, 2, "SIL") == usual
+
+    (folder / "splits").rmdir()
+    assert read_framewise(folder, 2, 2, "SIL") == usual
+
+    write_files(folder, {"other/test.split2.bundle": "a"})
+    with pytest.raises(UserError, match=r"other.* both hold \.bundle files"):
+        read_framewise(folder, 2, 2, "SIL")
+
+
+def test_bundles_under_other_names_are_refused(folder):
+    shutil.rmtree(folder / "splits")
+    write_files(folder, {"test1.bundle": "a"})
+    with pytest.raises(UserError, match=r"train\.split1\.bundle"):
+        read_framewise(folder, 1, 2, "SIL")
+
+
 def test_every_bad_line_and_missing_file_is_reported(folder):
     (folder / "groundTruth/a.txt").write_text("cut\nmix\nmix\n\ncut\n")
     (folder / "groundTruth/b.1.txt").unlink()

@@ -11,10 +11,11 @@ from arr_jax.vocabulary import Vocabulary
 
 
 def read_framewise(folder: Path, fold: int, fps: float | None, background: str) -> Annotations:
-    folds = list_folds(folder / "splits", "test.split{}.bundle", fold)
+    bundles = _bundles_folder(folder)
+    folds = list_folds(bundles, "test.split{}.bundle", fold) if bundles else ()
     if fps is None:
         raise UserError("frame-wise labels need their rate. Set data.fps to the labels a second.")
-    names = _read_mapping(folder / "mapping.txt")
+    names = _read_mapping(_mapping_file(folder))
     vocabulary = Vocabulary(tuple(name for name in names if name.lower() != background.lower()))
     classes = dict.fromkeys(names, vocabulary.unknown)
     classes |= {action: i for i, action in enumerate(vocabulary.actions)}
@@ -22,9 +23,30 @@ def read_framewise(folder: Path, fold: int, fps: float | None, background: str) 
     problems: list[str] = []
     splits = {
         split: [segment for file in files for segment in _read_runs(file, classes, fps, problems)]
-        for split, files in _label_files(folder, fold).items()
+        for split, files in _label_files(folder, bundles, fold).items()
     }
     return Annotations(vocabulary, splits, problems, folds, covers_videos=True)
+
+
+def _bundles_folder(folder: Path) -> Path | None:
+    """Where the splits are listed: in `splits/`, or else wherever the only bundles lie."""
+    found = sorted(
+        {path.parent for x in ("", "[!.]*/") for path in folder.glob(f"{x}[!.]*.bundle")}
+    )
+    usual = folder / "splits"
+    if usual in found or (usual.is_dir() and not found):
+        return usual
+    if len(found) > 1:
+        raise UserError(
+            f"{found[0]} and {found[1]} both hold .bundle files. Move those to use into {usual}."
+        )
+    return found[0] if found else None
+
+
+def _mapping_file(folder: Path) -> Path:
+    """`mapping.txt`, or the only file named like it, such as Breakfast's `mapping_bf.txt`."""
+    found = list(folder.glob("mapping*.txt"))
+    return found[0] if len(found) == 1 else folder / "mapping.txt"
 
 
 def _read_mapping(path: Path) -> list[str]:
@@ -40,9 +62,9 @@ def _read_mapping(path: Path) -> list[str]:
     return sorted(ids, key=lambda name: (ids[name], name))
 
 
-def _label_files(folder: Path, fold: int) -> dict[str, list[Path]]:
-    labels, bundles = folder / "groundTruth", folder / "splits"
-    if not bundles.is_dir():
+def _label_files(folder: Path, bundles: Path | None, fold: int) -> dict[str, list[Path]]:
+    labels = folder / "groundTruth"
+    if bundles is None:
         return {UNSPLIT: sorted(labels.glob("[!.]*.txt"))}
 
     def listed(side: str) -> list[Path]:
