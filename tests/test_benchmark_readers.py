@@ -189,3 +189,13 @@ def test_egteas_official_files_agree_with_rulstms(shared, fold):
         np.testing.assert_allclose(
             [s.start for s in ours], [s.start for s in theirs], atol=1.01 / 30
         )
+
+
+def test_ek100_reads_without_its_lists_of_subsets(epic):
+    whole = read_epic(epic)
+    for path in epic.glob("*_tail_*"):
+        path.unlink()
+    assert read_epic(epic).subsets == {"unseen": whole.subsets["unseen"]}
+
+    (epic / "EPIC_100_unseen_participant_ids_validation.csv").unlink()
+    assert (read_epic(epic).splits, read_epic(epic).subsets) == (whole.splits, {})

@@ -65,22 +65,25 @@ def _class_names(folder: Path, part: str, problems: list[str]) -> dict[int, str]
 
 
 def _subsets(folder: Path, rows: list[tuple[Segment, Pair]], problems: list[str]) -> Subsets:
-    """The rows of participants whom training never shows, and those of rare classes."""
+    """The rows of participants whom training never shows, and those of rare classes.
 
-    def listed(name: str, column: str) -> dict[str, Row]:
-        return read_rows(folder / f"EPIC_100_{name}.csv", (column,), problems).rows
+    A subset is left out if the folder lacks its lists.
+    """
+    people = folder / "EPIC_100_unseen_participant_ids_validation.csv"
+    tails = {part: folder / f"EPIC_100_tail_{part}s.csv" for part in ("verb", "noun")}
 
-    def tail(part: str) -> set[int]:
-        classes = listed(f"tail_{part}s", part)
-        return set(parse_rows(classes, lambda _, row: whole_number(row[part]), problems))
+    def tail(part: str, place: int) -> set[str]:
+        listed = read_rows(tails[part], (part,), problems).rows
+        classes = set(parse_rows(listed, lambda _, row: whole_number(row[part]), problems))
+        return {segment.id for segment, pair in rows if pair[place] in classes}
 
-    people = listed("unseen_participant_ids_validation", "participant_id").values()
-    prefixes = tuple(f"{row['participant_id']}_" for row in people)
-    unseen = {s.id for s, _ in rows if s.video.startswith(prefixes)}
-    tail_verbs, tail_nouns = tail("verb"), tail("noun")
-    verb = {s.id for s, pair in rows if pair[0] in tail_verbs}
-    noun = {s.id for s, pair in rows if pair[1] in tail_nouns}
-    return {
-        "unseen": dict.fromkeys(PARTS, unseen),
-        "tail": {"action": verb | noun, "verb": verb, "noun": noun},
-    }
+    subsets: Subsets = {}
+    if people.exists():
+        listed = read_rows(people, ("participant_id",), problems).rows.values()
+        prefixes = tuple(f"{row['participant_id']}_" for row in listed)
+        unseen = {segment.id for segment, _ in rows if segment.video.startswith(prefixes)}
+        subsets["unseen"] = dict.fromkeys(PARTS, unseen)
+    if all(path.exists() for path in tails.values()):
+        verb, noun = tail("verb", 0), tail("noun", 1)
+        subsets["tail"] = {"action": verb | noun, "verb": verb, "noun": noun}
+    return subsets
