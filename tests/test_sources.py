@@ -74,6 +74,14 @@ def test_incomplete_frames_are_named(tmp_path, damage, message):
         open_frames(tmp_path, "v", 10)
 
 
+@pytest.mark.parametrize("prefix", ["flow_{}_", "{}_"])
+def test_flow_images_beside_the_frames_are_passed_over(tmp_path, prefix):
+    write_frames(tmp_path / "v", numbered_frames(5) * 50, "img_{:05}.jpg")
+    for axis in "xy":
+        write_frames(tmp_path / "v", numbered_frames(4), prefix.format(axis) + "{:05}.jpg")
+    assert open_frames(tmp_path, "v", 10).read([0.4], 32)[0, 0, 0, 0] == pytest.approx(200, abs=3)
+
+
 def test_frames_of_an_unknown_rate_are_not_guessed_at(tmp_path):
     write_frames(tmp_path / "v", numbered_frames(2))
     with pytest.raises(UserError, match=r"Set data\.fps"):

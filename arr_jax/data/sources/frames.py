@@ -19,6 +19,7 @@ from arr_jax.errors import UserError
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,12})(\.jpe?g)", re.IGNORECASE)
 _RULSTM_MARK = "_frame_"  # As in P01_01_frame_0000000001.jpg, in any folder.
+_FLOW = re.compile(r"flow|^[uvxy][-_]?$", re.IGNORECASE)  # As in flow_x_00001.jpg, or x_00001.jpg.
 _EPIC_VIDEO = re.compile(r"P\d\d_(\d\d\d?)")
 
 
@@ -82,7 +83,8 @@ def frame_folders(root: Path, fps: float | None) -> Media:
         videos[Path(f"{video.absolute()}.*")].append(pattern)
 
     def open_frames(path: Path) -> Frames:
-        pattern, *others = videos[path]
+        in_colour = [pattern for pattern in videos[path] if not _FLOW.search(pattern.prefix)]
+        pattern, *others = in_colour or videos[path]
         if others:
             raise UserError(
                 f"{pattern.folder} holds frames named {pattern.prefix}*{pattern.suffix} and "
