@@ -165,3 +165,10 @@ FrameStore("cache", 32, 12, 85)
 assert "tensorflow_datasets" in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_subactions_draws_its_frames_from_prepared_videos(config, tmp_path):
+    arr_jax.prepare(config)
+    config.subactions.update(steps=1, nodes=2)
+    arr_jax.subactions(config, tmp_path / "run")
+    assert (tmp_path / "run/nodes.png").exists()

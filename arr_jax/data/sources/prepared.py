@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
 from arr_jax.data.sources import jpeg
-from arr_jax.data.sources.media import file_fingerprint
+from arr_jax.data.sources.media import file_fingerprint, scaled
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError
 from arr_jax.files import replacing, write_json
@@ -34,11 +34,11 @@ class PreparedVideo:
     times: Float[np.ndarray, " frames"]  # When the source shows each stored frame.
 
     def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
-        assert short_side == min(self.shape)
         indices = timing.frames_shown(self.times, np.asarray(times))
+        shape = scaled(self.shape, short_side)
         try:
             with grain.sources.ArrayRecordDataSource([str(self.records)]) as records:
-                return jpeg.decode_each(indices, lambda i: _image(records[i]), self.shape)
+                return jpeg.decode_each(indices, lambda i: _image(records[i]), shape)
         except (IndexError, RuntimeError, ValueError):
             raise UserError(
                 f"{self.records} is damaged. Delete it, and {self.path} will be prepared again."
