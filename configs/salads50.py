@@ -14,7 +14,7 @@ INSTRUCTIONS = """To get 50Salads:
   1. Download the data that https://github.com/yabufarha/ms-tcn links to, and move its 50salads
      folder, with groundTruth/, splits/ and mapping.txt, to data/50salads.
   2. Download the RGB videos into data/50salads from
-     https://cvip.computing.dundee.ac.uk/datasets/foodpreparation/50salads/data/.
+     https://discovery.dundee.ac.uk/en/datasets/50-salads/.
      data.input=labels and data.input=features need none.
 If they lie elsewhere, set data.annotations and data.media."""
 
