@@ -56,6 +56,18 @@ def test_a_runs_page_has_every_plot_and_its_names_stay_text(run, tmp_path):
     assert {str(run), f"{results(run)['action']['top5']:.1f}"} <= set(page.text)
 
 
+def test_right_predictions_are_shown_even_if_they_saw_few_clips(run):
+    scores = dict(np.load(run / "scores/val.npz"))
+    scores["start"][1] = 1.5
+    guesses = np.where(np.arange(20) < 2, scores["action"], scores["action"] - 1)
+    scores["probabilities"] = np.eye(len(scores["action_names"]))[guesses]
+    np.savez(run / "scores/val.npz", **scores)
+
+    titles = [panel.get_suptitle() for panel in arr_jax.Plots(run).examples().subfigs]
+
+    assert [title.endswith("is right") for title in titles] == [True, True, False, False, False]
+
+
 def test_without_the_videos_the_page_says_what_it_leaves_out(run, tmp_path):
     edit(run / "config.json", lambda x: x["data"].update(annotations="/gone.csv"))
     arr_jax.report(run, tmp_path / "page.html")

@@ -6,7 +6,7 @@ import itertools
 import json
 
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Int, UInt8
 
 from arr_jax.config.experiment import Experiment
 from arr_jax.data import loading
@@ -97,10 +97,8 @@ class RunPlots:
         guesses = scores.argmax(axis=1)
         ends = self._input.sampling.clip_ends(np.array([s.start for s in targets]))
         seen = is_observed(ends).sum(axis=1)
-        fullest, right = seen >= max(seen.max(), 1), guesses == self._predictions.labels
-        groups = (np.flatnonzero(group & fullest) for group in (right, ~right))
-        parts = (part for group in groups for part in np.array_split(group, count))
-        rows = [part[len(part) // 2] for part in parts if len(part)]
+        right = guesses == self._predictions.labels
+        rows = [row for group in (right, ~right) for row in _fullest(seen * group, count)]
         if not rows:
             raise UserError("no scored target has any video before it.")
         return [(targets[i], guesses[i], scores[i, guesses[i]]) for i in rows]
@@ -118,3 +116,10 @@ class RunPlots:
             raise UserError(f"the run read {input.encoder.kind}, so it has no frames to show.")
         videos = loading.dataset(self._experiment.data, input).input.videos
         return dataclasses.replace(input, videos=videos)
+
+
+def _fullest(clips: Int[np.ndarray, " targets"], count: int) -> list[int]:
+    """Up to `count` evenly spread targets, of those with the most `clips` and at least one."""
+    least = max(np.sort(clips)[-count:][0], 1)
+    parts = np.array_split(np.flatnonzero(clips >= least), count)
+    return [part[len(part) // 2] for part in parts if len(part)]
