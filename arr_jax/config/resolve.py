@@ -75,7 +75,7 @@ def _data(config: ConfigDict, trained_with: ConfigDict) -> DataSpec:
 
 
 def _input(config: ConfigDict) -> Input:
-    data, per_frame = config.data, FORMATS[config.data.format].per_frame
+    data, format = config.data, FORMATS[config.data.format]
     spacing = data.clip_seconds or data.anticipation_time
     sizes = data.num_clips, data.frames_per_clip
     sampling = Sampling(*sizes, data.anticipation_time, spacing, data.history_seconds)
@@ -83,13 +83,14 @@ def _input(config: ConfigDict) -> Input:
         encoder = EncoderConfig("labels", config.model.decoder.width)
         return LabelInput(sampling=sampling, encoder=encoder, wrong_share=data.label_noise)
     if data.input == "features":
-        usual = _I3D_LOOKAHEAD if per_frame else 0
+        usual = _I3D_LOOKAHEAD if format.per_frame else 0
         return FeatureInput(
             sampling=sampling,
             encoder=EncoderConfig("features", config.model.encoder.width),
             fps=data.fps,
             lookahead=usual if data.feature_lookahead is None else data.feature_lookahead,
-            frames_last=per_frame,
+            frames_last=format.per_frame,
+            from_first_frame=format.counts_frames,
         )
     clip = {"image_size": data.crop_size, "num_frames": data.frames_per_clip}
     pixels: dict[str, Any] = {
@@ -97,6 +98,7 @@ def _input(config: ConfigDict) -> Input:
         "encoder": BackboneConfig(remat=config.train.remat, **_sizes(config.model.encoder) | clip),
         "crops": Crops(data.short_side, data.crop_size, data.eval_crops),
         "threads": data.threads or min(cores(), 16),
+        "from_first_frame": format.counts_frames,
     }
     if data.input == "frames":
         return FrameInput(**pixels, fps=data.fps)

@@ -40,6 +40,7 @@ class Input:
     videos: Mapping[Any, Any] = dataclasses.field(default_factory=dict)  # Empty until opened.
     threads: int = 1  # How many threads it takes to keep a device fed.
     examples_at_once: int | None = None  # How many a device takes by default. None means all.
+    from_first_frame: bool = False  # Whether times count from there, and not on a player's clock.
 
     def find(self, root: Path, names: Iterable[str]) -> media.Media:
         """The media of this kind under `root`. `names` are the annotated videos."""
@@ -105,6 +106,9 @@ class PixelInput(Input):
         encoder = dataclasses.replace(self.encoder, num_frames=sampling.frames_per_clip)
         return dataclasses.replace(self, sampling=sampling, encoder=encoder)
 
+    def is_observed(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
+        return timing.is_observed(ends - self.videos[video].start)
+
     def read(self, video: str, ends: Ends, labels: Labels, rng: Rng, training: bool) -> Views:
         pixels = self._frames(video, ends)
         crops = self.crops.random(pixels, rng) if training else self.crops.spread(pixels)
@@ -142,8 +146,10 @@ class VideoInput(PixelInput):
         return FrameStore(cache, self.crops.short_side, fps, quality)
 
     def find(self, root: Path, names: Iterable[str]) -> media.Media:
-        store = self.store
-        return media.video_files(root, lambda path: (store and store.find(path)) or Video(path))
+        store, clock = self.store, self.from_first_frame
+        return media.video_files(
+            root, lambda x: (store and store.find(x, clock)) or Video(x, clock)
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

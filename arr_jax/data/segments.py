@@ -9,7 +9,7 @@ from arr_jax.vocabulary import Vocabulary
 
 
 class Segment(NamedTuple):
-    """An annotated stretch of a video, in seconds from its first frame."""
+    """An annotated stretch of a video, in seconds."""
 
     video: str
     start: float

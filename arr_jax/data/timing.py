@@ -1,6 +1,7 @@
 """The time rules: which frames a target may see, and which label each clip has.
 
-Time is float64 seconds from a video's first frame. Everything that compares times asks this module.
+Time is float64 seconds on a player's clock, or from the first frame where labels count frames.
+Everything that compares times asks this module.
 """
 
 import dataclasses
@@ -34,9 +35,9 @@ def frames_shown_at_rate(
     return np.minimum(np.floor((times + TOLERANCE) * fps).astype(int), count - 1)
 
 
-def grid(duration: float, interval: float) -> Float[np.ndarray, " x"]:
-    """The multiples of `interval`, from 0 to `duration`."""
-    return np.arange(int((duration + TOLERANCE) / interval) + 1) * interval
+def grid(last: float, interval: float, first: float = 0.0) -> Float[np.ndarray, " x"]:
+    """The times that lie `interval` apart, from `first` up to `last`."""
+    return first + np.arange(int((last - first + TOLERANCE) / interval) + 1) * interval
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A trained run, loaded from its workdir alone."""
 
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -75,12 +76,20 @@ class Model:
     def through(self, video: Video) -> Iterator[Prediction]:
         """Yields the rows of `predict` one at a time. Only the clips' own frames are streamed."""
         ends = timing.grid(float(video.times[-1]), self.sampling.clip_seconds)
-        times, stream = np.unique(self.sampling.frame_times(ends)), self.stream()
+        blind = ends[~timing.is_observed(ends - video.start)].tolist()
+        times, stream = np.unique(self.sampling.frame_times(ends[len(blind) :])), self.stream()
+        stream.skip(len(blind))
         pushed = (stream.push(*x) for x in zip(video.each(times), times, strict=True))
-        for row in tqdm(
-            filter(None, pushed), video.path.name, len(ends), False, unit="clip", delay=1
-        ):
+        rows = itertools.chain(map(self._before_the_picture, blind), filter(None, pushed))
+        for row in tqdm(rows, video.path.name, len(ends), False, unit="clip", delay=1):
             yield {"video": str(video.path), **row}
+
+    def _before_the_picture(self, time: float) -> Prediction:
+        """The row for a time at which there is nothing to see yet."""
+        t = self.sampling.num_clips
+        row = self._ranked(np.zeros((t, self.width), np.float32), np.zeros(t, bool))
+        current = [{"action": UNKNOWN, "probability": 1.0}] if row[CURRENT.name] else []
+        return {"time": round(time, 6), **row, CURRENT.name: current}
 
     def _ranked(
         self, features: Float[np.ndarray, "t d"], observed: Bool[np.ndarray, " t"]

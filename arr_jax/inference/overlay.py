@@ -20,6 +20,7 @@ from arr_jax.inference.stream import Prediction
 _LEAST_SIDE = 288  # Smaller pictures are enlarged, so that the words can be read.
 _TICK = fractions.Fraction(1, 90_000)
 _COLOURS = {"current": (110, 110, 120), "next": (40, 110, 200)}
+_BT709 = 1
 _COMMENT = "Predictions by arr_jax"
 
 
@@ -29,19 +30,24 @@ def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
     height, width = (side // 2 * 2 for side in video.frame_shape(short_side))
     line = min(height, width) // 24 * 2
     font = ImageFont.truetype(font_manager.findfont("DejaVu Sans"), 0.65 * line)
-    frames = zip(video.times, video.each(video.times, short_side), strict=True)
+    times = np.append(0, video.times[1:])  # Without its sound, the copy's clock starts with this.
+    frames = zip(times, video.each(video.times, short_side), strict=True)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w", "mp4") as container:
         container.metadata["comment"] = _COMMENT
         options, total = {"preset": "veryfast"}, height + 2 * line
         stream = container.add_stream("libx264", video.rate, options, width=width, height=total)
-        stream.codec_context.time_base = _TICK
+        encoder = stream.codec_context
+        encoder.time_base = _TICK
+        # Players would otherwise guess these from the picture's size.
+        encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
         upcoming = iter(rows)
         row = next(upcoming, None)
         for time, picture in frames:
             while row and timing.is_observed(time - row["time"]):
                 caption, row = _caption(row, width, line, font), next(upcoming, None)
             pixels = np.vstack([picture[:height, :width], caption])
-            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame = rgb.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
             frame.pts, frame.time_base = round(time / _TICK), _TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -32,7 +32,7 @@ class Stream:
     ) -> None:
         self._sampling, self._crops, self._encode, self._decode = sampling, crops, encode, decode
         self._longest_pause = max(_LONGEST_PAUSE, 2 * sampling.clip_seconds)
-        self._time = -math.inf
+        self._time, self._frame = -math.inf, np.empty((0, 0, 3), np.uint8)
         self._start(0.0)
 
     def push(self, frame: Frame, time: float) -> Prediction | None:
@@ -62,6 +62,11 @@ class Stream:
                 self._features.append(self._encode(np.array(self._pixels)))
                 self._begin_clip(self._clips + 1)
         return self._predict() if self._clips > done else None
+
+    def skip(self, clips: int) -> None:
+        """Passes over a video's first `clips`. The next push is the following clip's start."""
+        self._begin_clip(clips)
+        self._time = float(self._due[0])
 
     def _start(self, time: float) -> None:
         self._origin = time

@@ -6,13 +6,12 @@ import itertools
 import json
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from arr_jax.config.experiment import Experiment
 from arr_jax.data import loading
 from arr_jax.data.inputs import PixelInput
 from arr_jax.data.segments import Segment
-from arr_jax.data.timing import is_observed
 from arr_jax.errors import UserError
 from arr_jax.evaluation import Predictions, metrics
 from arr_jax.inference.model import Model
@@ -95,8 +94,7 @@ class RunPlots:
         """Examples of right and then of wrong predictions, as (target, guess, probability)."""
         scores, targets = self._predictions.probabilities, self._predictions.targets
         guesses = scores.argmax(axis=1)
-        ends = self._input.sampling.clip_ends(np.array([s.start for s in targets]))
-        seen = is_observed(ends).sum(axis=1)
+        seen = np.array([len(self._observed_ends(target)) for target in targets])
         right = guesses == self._predictions.labels
         rows = [row for group in (right, ~right) for row in _fullest(seen * group, count)]
         if not rows:
@@ -105,10 +103,13 @@ class RunPlots:
 
     def _window(self, target: Segment) -> UInt8[np.ndarray, "t n h w c"]:
         """The last few observed clips before a target."""
-        ends = self._input.sampling.clip_ends(target.start)[-_MOST_CLIPS:]
+        return self._input.centre(target.video, self._observed_ends(target)[-_MOST_CLIPS:])
+
+    def _observed_ends(self, target: Segment) -> Float[np.ndarray, " t"]:
         if target.video not in self._input.videos:
             raise UserError(f"the annotations no longer have {target.video}.")
-        return self._input.centre(target.video, ends[is_observed(ends)])
+        ends = self._input.sampling.clip_ends(target.start)
+        return ends[self._input.is_observed(target.video, ends)]
 
     @functools.cached_property
     def _input(self) -> PixelInput:

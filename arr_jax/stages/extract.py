@@ -63,7 +63,7 @@ def freeze(spec: ExtractSpec, windows: Windows, weights: Weights) -> Windows:
 
 
 class Extractor:
-    """Encodes the centre crop of the clips that end at each multiple of `spec.interval`."""
+    """Encodes the centre crop of the clips that end every `spec.interval` from the first frame."""
 
     def __init__(self, spec: ExtractSpec, input: PixelInput, weights: Weights) -> None:
         given = weights.part("encoder")
@@ -97,7 +97,7 @@ class Extractor:
                 raise_problems(list(self._compute(missing).values()))
 
         hosts.share_out(compute, sorted(videos))
-        return {name: clip_features(path, self.manifest) for name, path in paths.items()}
+        return {k: clip_features(path, self.manifest, videos[k].start) for k, path in paths.items()}
 
     def features_of_files(
         self, sources: Mapping[str, Path], skipped: dict[str, str]
@@ -149,7 +149,9 @@ class Extractor:
     ) -> Generator[tuple[Path, Clip]]:
         """Every clip of these videos in order, decoded in the background a window at a time."""
         input, k = dataclasses.replace(self._input, videos=videos), self._clips_a_window
-        grids = {p: timing.grid(v.duration, self.manifest.interval) for p, v in videos.items()}
+        grids = {
+            p: timing.grid(v.duration, self.manifest.interval, v.start) for p, v in videos.items()
+        }
         pieces = [(p, ends[i : i + k]) for p, ends in grids.items() for i in range(0, len(ends), k)]
 
         def read(piece: tuple[Path, np.ndarray]) -> Iterable[Clip]:

@@ -49,7 +49,7 @@ def prepare(input: Input) -> Input:
             prepare_videos(missing, store, threads)
 
     hosts.share_out(fill, sorted(input.videos))
-    stored = {name: store.find(video.path) for name, video in raw.items()}
+    stored = {name: store.find(x.path, input.from_first_frame) for name, x in raw.items()}
     if changed := [name for name, video in stored.items() if video is None]:
         raise UserError(f"{changed[0]} changed while it was being prepared. Run this again.")
     return dataclasses.replace(input, videos={**input.videos, **stored})

@@ -27,16 +27,20 @@ class Format(NamedTuple):
     read: Callable[[Path, Options], Annotations]
     marker: str = ""  # A file that this format's folder always holds.
     per_frame: bool = False  # Whether it labels every frame, as action segmentation datasets do.
+    counts_frames: bool = False  # Whether its times are frame numbers, and not a player's.
 
 
 FORMATS = {
     "table": Format(lambda path, x: read_table(path, x.background)),
     "framewise": Format(
-        lambda path, x: read_framewise(path, x.fold, x.fps, x.background), "groundTruth", True
+        lambda path, x: read_framewise(path, x.fold, x.fps, x.background),
+        "groundTruth",
+        per_frame=True,
+        counts_frames=True,
     ),
     "epic": Format(lambda path, x: read_epic(path), "EPIC_100_verb_classes.csv"),
     "egtea": Format(lambda path, x: read_egtea(path, x.fold), "action_idx.txt"),
-    "rulstm": Format(lambda path, x: read_rulstm(path, x.fold), "actions.csv"),
+    "rulstm": Format(lambda path, x: read_rulstm(path, x.fold), "actions.csv", counts_frames=True),
 }
 
 

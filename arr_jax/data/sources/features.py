@@ -83,10 +83,11 @@ def feature_files(root: Path, fps: float | None, lookahead: int, frames_last: bo
     return Media(root, [*arrays, *stored], open_features, "set of features")
 
 
-def clip_features(path: Path, manifest: Manifest) -> Features:
-    """Opens a file of clip features, as `extract` writes them."""
+def clip_features(path: Path, manifest: Manifest, start: float = 0.0) -> Features:
+    """Opens a file of clip features, as `extract` writes them. The first clip ends at `start`."""
     features = _from_array(path, manifest.interval, lookahead=0, frames_last=False)
-    return dataclasses.replace(features, manifest=manifest)
+    times, duration = start + features.times, start + features.duration
+    return dataclasses.replace(features, times=times, duration=duration, manifest=manifest)
 
 
 def open_file(path: Path, fps: float | None, lookahead: int, width: int) -> Features:

@@ -34,6 +34,8 @@ class _Pattern(NamedTuple):
 class Frames:
     """One video's frames, numbered without gaps from 0 or 1. The first is shown at time 0."""
 
+    delay = start = 0.0
+
     def __init__(self, pattern: _Pattern, numbers: array.array, digits: int, fps: float) -> None:
         self._pattern, self._digits, self._first = pattern, digits, min(min(numbers), 1)
         self._fps, self._count = fps, max(numbers) + 1 - self._first

@@ -27,10 +27,12 @@ class Pixels(Protocol):
     """One video's frames, however they are stored."""
 
     path: Path
-    duration: float
+    delay: float  # The time of the first frame on a player's clock.
+    start: float  # Its time on the annotations' clock: `delay`, or 0 if they count frames.
+    duration: float  # The time at which the last frame ends.
 
     def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
-        """For each time, a frame that was shown at or before it, upright and in RGB."""
+        """For each time, a frame that was shown at or before it, or else the first."""
 
     def fingerprint(self) -> str:
         """A hash that changes whenever the frames do."""

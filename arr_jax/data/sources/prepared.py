@@ -1,6 +1,7 @@
 """Videos stored as small JPEGs, which are far cheaper to read at random than a video file.
 
 Each video is one ArrayRecord file of `tf.train.Example`s, and an index that is written after it.
+Stored times count from the first frame, so that they serve annotations on either clock.
 """
 
 import dataclasses
@@ -18,6 +19,7 @@ from numpy.typing import ArrayLike
 from arr_jax.data import timing
 from arr_jax.data.sources import jpeg
 from arr_jax.data.sources.media import file_fingerprint, scaled
+from arr_jax.data.sources.picture import Picture
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError
 from arr_jax.files import replacing, write_json
@@ -29,12 +31,14 @@ FORMAT_VERSION = 1
 class PreparedVideo:
     path: Path  # The source video's, for messages.
     records: Path
+    delay: float
+    start: float
     duration: float
     shape: tuple[int, int]
     times: Float[np.ndarray, " frames"]  # When the source shows each stored frame.
 
     def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
-        indices = timing.frames_shown(self.times, np.asarray(times))
+        indices = timing.frames_shown(self.times, np.maximum(times, self.start))
         shape = scaled(self.shape, short_side)
         try:
             with grain.sources.ArrayRecordDataSource([str(self.records)]) as records:
@@ -65,8 +69,8 @@ class FrameStore:
         settings = f"{self.short_side}px-{self.fps:.10g}fps-q{self.quality}"
         return self.cache / f"frames-v{FORMAT_VERSION}" / settings
 
-    def find(self, source: Path) -> PreparedVideo | None:
-        """The prepared form of a video file, if it is whole. The video is not opened."""
+    def find(self, source: Path, from_first_frame: bool = False) -> PreparedVideo | None:
+        """The prepared form of a video file, if it is whole. The video is not read through."""
         records = self._records(file_fingerprint(source))
         try:
             index = json.loads(records.with_suffix(".json").read_bytes())
@@ -74,17 +78,23 @@ class FrameStore:
                 return None
         except (FileNotFoundError, ValueError):
             return None
+        if "delay" not in index:  # Release 0.1 wrote it, and took every picture for plain.
+            if not (picture := Picture.of(source)).is_plain:
+                return None
+            index["delay"] = picture.delay
+        start = 0.0 if from_first_frame else index["delay"]
         shape = index["height"], index["width"]
-        return PreparedVideo(source, records, index["duration"], shape, np.array(index["times"]))
+        duration, times = start + index["duration"], start + np.array(index["times"])
+        return PreparedVideo(source, records, index["delay"], start, duration, shape, times)
 
     def times(self, video: Video) -> Float[np.ndarray, " frames"]:
-        """Which frames to store: those shown at each multiple of 1 / `fps`, each once."""
-        grid = timing.grid(video.duration, 1 / self.fps)
+        """Which frames to store: the first, and those shown every 1 / `fps` on, each once."""
+        grid = timing.grid(video.duration, 1 / self.fps, video.start)
         return video.times[np.unique(timing.frames_shown(video.times, grid))]
 
     def write(self, video: Video, images: Iterable[bytes]) -> None:
         """Stores a JPEG for each of `times(video)`. Runs that share the cache take turns."""
-        records, times = self._records(video.fingerprint()), self.times(video)
+        records, times = self._records(video.fingerprint()), self.times(video) - video.start
         with replacing(records, shared=True) as partial:
             writer = ArrayRecordWriter(str(partial), "group_size:1,uncompressed")
             try:
@@ -94,7 +104,8 @@ class FrameStore:
             except RuntimeError as error:
                 raise UserError(f"cannot write {records}: {error}. Check data.cache.") from None
         height, width = video.frame_shape(self.short_side)
-        index: dict[str, Any] = {"duration": video.duration, "height": height, "width": width}
+        index: dict[str, Any] = {"duration": video.duration - video.start, "delay": video.delay}
+        index |= {"height": height, "width": width}
         index |= {"bytes": records.stat().st_size, "source": str(video.path)}
         write_json(records.with_suffix(".json"), index | {"times": times.tolist()}, shared=True)
 

@@ -23,10 +23,10 @@ from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
 from arr_jax.data.sources.container import decode, demux, open_container, seek, unreadable
-from arr_jax.data.sources.media import file_fingerprint, scaled
+from arr_jax.data.sources.media import file_fingerprint
+from arr_jax.data.sources.picture import Picture
 from arr_jax.errors import UserError, raise_problems
 
-MOST_SIDE = 8192
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
 _MOST_SECONDS_LOST = 1.0  # An earlier frame stands in for damaged ones up to this long.
 
@@ -34,9 +34,10 @@ Decoded = tuple[int, av.VideoFrame]  # A frame, after its index in display order
 
 
 def read_frames(path: str | os.PathLike[str], times: ArrayLike) -> UInt8[np.ndarray, "x h w c"]:
-    """The last frame shown at or before each time, upright and in RGB.
+    """The last frame shown at or before each time, in RGB and as a player shows it.
 
-    Times are seconds from the first frame, in any order. Those past the end give the last frame.
+    Times are seconds on a player's clock, in any order. Those before the first frame give that
+    frame, and those past the end the last.
     """
     path = Path(path).expanduser().absolute()
     if not path.is_file():
@@ -65,33 +66,29 @@ def _open_cached(path: Path, modified: int, size: int) -> "Video":
 
 
 class Video:
-    """An index of a video file. It keeps no file open, and threads may share it."""
+    """An index of a video file. It keeps no file open, and threads may share it.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    Its times are those of a player's clock, unless they are to count `from_first_frame`.
+    """
+
+    def __init__(self, path: Path, from_first_frame: bool = False) -> None:
+        self.path, self.picture = path, Picture.of(path)
         self._fingerprint = file_fingerprint(path)
-        with open_container(self.path) as (container, stream):
-            if max(stream.codec_context.width, stream.codec_context.height) > MOST_SIDE:
-                raise unreadable(
-                    self.path, f"its frames are over the limit of {MOST_SIDE} pixels a side"
-                )
+        with open_container(path) as (container, stream):
             stamps, keyframes = self._list_timestamps(demux(container, stream))
             tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or 0)
-        with open_container(self.path) as (container, stream):
-            first = next(decode(stream, demux(container, stream)), None)
-            self._lead_in = _REORDER_DEPTH if stream.codec_context.has_b_frames else 0
+            self._lead_in = _REORDER_DEPTH if self.picture.is_reordered else 0
             self._patience = self._lead_in if container.format.name in ("avi", "asf") else 0
-        if first is None or first.pts is None:
-            raise unreadable(self.path, "none of its frames decodes")
-        if np.isin(keyframes[keyframes < first.pts], stamps).any():
-            raise unreadable(self.path, "its first frames are damaged")  # Every time would shift.
+        first = self.picture.first_stamp
+        if np.isin(keyframes[keyframes < first], stamps).any():
+            raise unreadable(path, "its first frames are damaged")  # Every time would shift.
 
-        self._stamps = stamps[stamps >= first.pts]  # A cut file opens with frames that never show.
-        self._keyframes = keyframes[keyframes > first.pts]  # The places to seek to.
+        self._stamps = stamps[stamps >= first]  # A cut file opens with frames that never show.
+        self._keyframes = keyframes[keyframes > first]  # The places to seek to.
         self._keyframe_indices = np.searchsorted(self._stamps, self._keyframes)
-        self._size = first.width, first.height
-        self._transposed, self._row_step, self._column_step = _orientation(first)
-        self.times = (self._stamps - first.pts) * tick
+        self.delay = self.picture.delay
+        self.start = 0.0 if from_first_frame else self.delay
+        self.times = self.start + (self._stamps - first) * tick
         self.rate = round(rate) or 25  # Frames a second, roughly.
         self.duration = float(self.times[-1]) + (1 / rate if rate else 0)
 
@@ -100,8 +97,7 @@ class Video:
 
     def frame_shape(self, short_side: int | None = None) -> tuple[int, int]:
         """The height and width of what `read` returns."""
-        width, height = scaled(self._size, short_side)
-        return (width, height) if self._transposed else (height, width)
+        return self.picture.shape(short_side)
 
     def read(self, times: ArrayLike, short_side: int | None = None) -> UInt8[np.ndarray, "x h w c"]:
         """As `read_frames`, optionally scaled so that the shorter side is `short_side`."""
@@ -118,12 +114,11 @@ class Video:
         self, times: Float[np.ndarray, " x"], short_side: int | None = None
     ) -> Iterator[UInt8[np.ndarray, "h w c"]]:
         """The frames at these rising times, one at a time."""
-        indices, repeats = np.unique(timing.frames_shown(self.times, times), return_counts=True)
-        reformatter, size = VideoReformatter(), scaled(self._size, short_side)
+        shown = timing.frames_shown(self.times, np.maximum(times, self.start))
+        indices, repeats = np.unique(shown, return_counts=True)
+        reformatter = VideoReformatter()
         for (_, frame), count in zip(self._frames(indices.tolist()), repeats.tolist(), strict=True):
-            rgb = reformatter.reformat(frame, *size, "rgb24", threads=1).to_ndarray()
-            rgb = rgb.swapaxes(0, 1) if self._transposed else rgb
-            yield from itertools.repeat(rgb[:: self._row_step, :: self._column_step], count)
+            yield from itertools.repeat(self.picture.show(frame, short_side, reformatter), count)
 
     def _frames(self, wanted: list[int]) -> Iterator[Decoded]:
         """The frames at these rising indices. Decodes onwards, or seeks where that is shorter."""
@@ -202,14 +197,3 @@ class Video:
             if not packet.is_discard:
                 stamps.append(packet.pts)
         return np.unique(stamps), np.unique(keyframes)
-
-
-def _orientation(frame: av.VideoFrame) -> tuple[bool, int, int]:
-    """How to show a frame: whether to transpose it, then the step through its rows and columns."""
-    matrix = frame.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return False, 1, 1
-    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)
-    transposed = bool(abs(b) > abs(a))
-    down, across = (b, c) if transposed else (d, a)
-    return transposed, -1 if down < 0 else 1, -1 if across < 0 else 1
