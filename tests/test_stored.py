@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 import arr_jax
 from arr_jax.config.parsing import with_values
@@ -53,13 +54,24 @@ def assert_holds(ours, released):
     assert {path: ours.get(path) for path in released} == pytest.approx(released, abs=1e-4)
 
 
+def released_results(run):
+    """With the interval widened to hold Wilson's, which release 0.1 left out."""
+    released = results(Path(run))
+    headline, targets = released["headline"], released["targets"]
+    hits = round(headline["value"] * targets / 100)
+    wilson = binomtest(hits, targets).proportion_ci(method="wilson")
+    ends = [*headline["interval"], 100 * wilson.low, 100 * wilson.high]
+    headline["interval"] = [min(ends), max(ends)]
+    return released
+
+
 def contents(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("run", ["finished", "frozen", "on_features", "on_labels"])
 def test_a_finished_run_scores_as_it_did_from_the_cache_as_it_was(run):
-    released, scores = results(Path(run)), dict(np.load(f"{run}/scores/val.npz"))
+    released, scores = released_results(run), dict(np.load(f"{run}/scores/val.npz"))
     cached, weights = contents("cache"), contents(f"{run}/checkpoints")
 
     assert_holds(arr_jax.evaluate(run, places(run)), released)
@@ -80,7 +92,7 @@ def test_a_finished_run_predicts_as_it_did(run):
 def test_an_unfinished_run_ends_as_the_unbroken_one_did(run):
     assert main(["train", f"--workdir={run}", *flags(run)]) == 0
 
-    assert_holds(results(Path(run)), results(Path("finished")))
+    assert_holds(results(Path(run)), released_results("finished"))
     assert_same_log(Path(run), Path("finished"), 1e-3)
 
 
