@@ -10,7 +10,7 @@ import arr_jax
 from arr_jax import UserError
 from arr_jax.config.resolve import resolve
 from arr_jax.data import demo
-from arr_jax.data.sources.features import MANIFEST
+from arr_jax.data.sources.manifest import FORMAT_VERSION, MANIFEST
 from arr_jax.main import main
 from arr_jax.models.encoders.registry import BACKBONES
 from arr_jax.models.freezing import frozen_names
@@ -138,7 +138,9 @@ def test_features_keep_their_tables_spelling_and_remember_what_their_encoder_saw
     (tmp_path / "out" / MANIFEST).write_text(json.dumps(manifest | {"key": "another"}))
     with pytest.raises(UserError, match="features' encoder have changed"):
         arr_jax.evaluate(tmp_path / "run")
-    (tmp_path / "out" / MANIFEST).write_text(json.dumps(manifest | {"format_version": 2}))
+    (tmp_path / "out" / MANIFEST).write_text(
+        json.dumps(manifest | {"format_version": FORMAT_VERSION + 1})
+    )
     with pytest.raises(UserError, match="Upgrade arr_jax"):
         arr_jax.evaluate(tmp_path / "run")
 

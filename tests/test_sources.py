@@ -93,11 +93,12 @@ def numbered(count, width=3):
     return np.repeat(np.arange(count, dtype=np.float32)[:, None], width, axis=1)
 
 
-def write_lmdb(folder, rows):
+def write_lmdb(folder, rows, value=lambda index: index):
     with lmdb.open(str(folder), map_size=1 << 24) as database, database.begin(write=True) as writer:
         for video, indices in rows.items():
             for i in indices:
-                writer.put(f"{video}_frame_{i + 1:010}.jpg".encode(), np.float32([i] * 3).tobytes())
+                key = f"{video}_frame_{i + 1:010}.jpg".encode()
+                writer.put(key, np.float32([value(i)] * 3).tobytes())
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """The `extract` command."""
 
-import dataclasses
-import shutil
 from pathlib import Path
 
 from ml_collections import ConfigDict
@@ -10,9 +8,8 @@ from arr_jax.commands.setup import Changes, PathLike, begin, config_of, open_run
 from arr_jax.config.parsing import with_values
 from arr_jax.data import loading
 from arr_jax.data.inputs import PixelInput
-from arr_jax.data.sources import features, media
+from arr_jax.data.sources import feature_folder
 from arr_jax.errors import UserError
-from arr_jax.files import replacing, write_json
 from arr_jax.parallel import hosts
 from arr_jax.runs.starting import starting_encoder
 from arr_jax.stages.extract import Extractor
@@ -36,16 +33,13 @@ def extract(source: ConfigDict | PathLike, output: PathLike, changes: Changes = 
     weights = starting_encoder(experiment.start, input, str(run or ""))
     extractor = Extractor(experiment.extract, input, weights)
 
-    places = {name: folder / f"{data.spellings[name].path}.npy" for name in data.input.videos}
-    if len(set(places.values())) < len(places):
+    places = {f"{data.spellings[name].path}.npy": name for name in data.input.videos}
+    if len(places) < len(data.input.videos):
         raise UserError("two videos differ only in their extension. Rename one of them.")
-    folder.mkdir(parents=True, exist_ok=True)
-    theirs = features.find_manifest(folder)
-    if not (theirs and theirs.key == extractor.manifest.key) and any(media.files(folder, [".npy"])):
-        raise UserError(f"{folder} already holds other features. Choose another --output.")
-    cached = extractor.features(prepare(data.input).videos)
+    manifest = feature_folder.claim(folder, extractor.manifest, input.encoder.width, places)
+    videos = prepare(data.input).videos
+    cached = extractor.features(videos)
+    hosts.barrier()  # Every host has looked at the folder before it changes.
     if hosts.is_main():
-        write_json(folder / features.MANIFEST, dataclasses.asdict(extractor.manifest))
-        for name, place in places.items():
-            with replacing(place) as partial:
-                shutil.copyfile(cached[name].path, partial)
+        delays = {place: videos[name].delay for place, name in places.items()}
+        feature_folder.write(manifest, {k: cached[name] for k, name in places.items()}, delays)

@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from arr_jax.config.defaults import default_config, pretrains, reads_pixels
 from arr_jax.config.parsing import flatten
 from arr_jax.data.readers.formats import FORMATS
+from arr_jax.data.sources.axes import AXES
 from arr_jax.errors import raise_problems
 from arr_jax.evaluation import METRICS
 from arr_jax.models import BACKBONES
@@ -18,6 +19,7 @@ _SPLITS = ("train", "val", "holdout")
 _CHOICES: dict[str, Collection[str]] = {
     "data.format": FORMATS,
     "data.input": ("video", "frames", "features", "labels"),
+    "data.feature_axes": AXES,
     "data.eval_split": (*_SPLITS, "test"),
     "data.unlabeled": ("unknown", "random", "previous"),
     "model.dtype": ("auto", "bfloat16", "float32"),

@@ -32,6 +32,7 @@ def default_config() -> ConfigDict:
         "history_seconds": placeholder(float),
         "unlabeled": "unknown",
         "label_noise": 0.0,
+        "feature_axes": "auto",
         "feature_lookahead": placeholder(int),
         "feature_interval": placeholder(float),
         "short_side": 256,

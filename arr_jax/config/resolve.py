@@ -14,6 +14,8 @@ from arr_jax.data.dataset import Sides
 from arr_jax.data.inputs import FeatureInput, FrameInput, Input, LabelInput, VideoInput
 from arr_jax.data.loading import DataSpec
 from arr_jax.data.readers.formats import FORMATS, Options
+from arr_jax.data.sources.axes import AXES
+from arr_jax.data.sources.feature_files import FeatureFormat
 from arr_jax.data.tasks import RECOGNITION, TASKS, Labelling
 from arr_jax.data.timing import Sampling
 from arr_jax.models import ARRConfig, BackboneConfig, EncoderConfig
@@ -84,12 +86,11 @@ def _input(config: ConfigDict) -> Input:
         return LabelInput(sampling=sampling, encoder=encoder, wrong_share=data.label_noise)
     if data.input == "features":
         usual = _I3D_LOOKAHEAD if format.per_frame else 0
+        lookahead = usual if data.feature_lookahead is None else data.feature_lookahead
         return FeatureInput(
             sampling=sampling,
             encoder=EncoderConfig("features", config.model.encoder.width),
-            fps=data.fps,
-            lookahead=usual if data.feature_lookahead is None else data.feature_lookahead,
-            frames_last=format.per_frame,
+            format=FeatureFormat(data.fps, lookahead, AXES[data.feature_axes], format.per_frame),
             from_first_frame=format.counts_frames,
         )
     clip = {"image_size": data.crop_size, "num_frames": data.frames_per_clip}

@@ -5,7 +5,7 @@ This is the one place that tells videos, frames, stored features and true labels
 
 import dataclasses
 import functools
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -17,7 +17,9 @@ from arr_jax.data import timing
 from arr_jax.data.crops import Crops
 from arr_jax.data.label_noise import LabelNoise
 from arr_jax.data.segments import Segment
-from arr_jax.data.sources import features, frames, media
+from arr_jax.data.sources import feature_files, frames, media
+from arr_jax.data.sources.feature_files import FeatureFormat
+from arr_jax.data.sources.manifest import Manifest
 from arr_jax.data.sources.video import Video, open_videos
 from arr_jax.data.timing import Labels
 from arr_jax.models import BackboneConfig, EncoderConfig
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from arr_jax.data.sources.prepared import FrameStore
 
 Ends = Float[np.ndarray, " t"]
+Lengths = Mapping[str, float]  # The time at which each annotated video's labels end.
 Rng = np.random.Generator
 Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each crop.
 
@@ -42,8 +45,8 @@ class Input:
     examples_at_once: int | None = None  # How many a device takes by default. None means all.
     from_first_frame: bool = False  # Whether times count from there, and not on a player's clock.
 
-    def find(self, root: Path, names: Iterable[str]) -> media.Media:
-        """The media of this kind under `root`. `names` are the annotated videos."""
+    def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
+        """The media of this kind under `root`. `width` is that of an earlier run's features."""
         raise NotImplementedError
 
     def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
@@ -78,7 +81,7 @@ class Input:
         return False
 
     @property
-    def manifests(self) -> list[features.Manifest]:
+    def manifests(self) -> list[Manifest]:
         """A record of each encoder that `extract` has already run to make this input."""
         return []
 
@@ -145,7 +148,7 @@ class VideoInput(PixelInput):
         cache, fps, quality = self.prepares
         return FrameStore(cache, self.crops.short_side, fps, quality)
 
-    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+    def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
         store, clock = self.store, self.from_first_frame
         return media.video_files(
             root, lambda x: (store and store.find(x, clock)) or Video(x, clock)
@@ -158,7 +161,7 @@ class FrameInput(PixelInput):
 
     fps: float | None
 
-    def find(self, root: Path, names: Iterable[str]) -> media.Media:
+    def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
         return frames.frame_folders(root, self.fps)
 
 
@@ -166,20 +169,18 @@ class FrameInput(PixelInput):
 class FeatureInput(Input):
     """Stored features. Features of frames are averaged over a clip's n times."""
 
-    fps: float | None = None
-    lookahead: int = 0  # How many later frames a frame's feature has seen.
-    frames_last: bool = False  # The usual order of a file's axes, where the shapes do not tell.
+    format: FeatureFormat = dataclasses.field(default_factory=FeatureFormat)
 
-    def find(self, root: Path, names: Iterable[str]) -> media.Media:
-        return features.feature_files(root, self.fps, self.lookahead, self.frames_last)
+    def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
+        return feature_files.feature_files(root, self.format, self.from_first_frame, lengths, width)
 
     def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
         width = next((video.width for video in videos.values()), self.encoder.width)
         return dataclasses.replace(self, videos=videos, encoder=EncoderConfig("features", width))
 
     def open_files(self, paths: Sequence[Path], width: int) -> Self:
-        found = {str(x): features.open_file(x, self.fps, self.lookahead, width) for x in paths}
-        return dataclasses.replace(self, videos=found)
+        found = feature_files.open_files(paths, self.format, width)
+        return dataclasses.replace(self, videos={str(x.path): x for x in found})
 
     def is_observed(self, video: str, ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
         return timing.is_observed(ends - self.videos[video].times[0])
@@ -208,9 +209,9 @@ class FeatureInput(Input):
         return reduce(stored.read(rows), "t n d -> t d", "mean")
 
     @property
-    def manifests(self) -> list[features.Manifest]:
-        found = {video.manifest for video in self.videos.values() if video.manifest}
-        return sorted(found, key=lambda manifest: manifest.key)
+    def manifests(self) -> list[Manifest]:
+        found = {x.manifest.key: x.manifest for x in self.videos.values() if x.manifest}
+        return [found[key] for key in sorted(found)]
 
     @property
     def origin(self) -> str:
@@ -233,8 +234,8 @@ class LabelInput(Input):
     wrong_share: float = 0.0  # The share of labels that `noise` replaces with wrong ones.
     noise: LabelNoise | None = None
 
-    def find(self, root: Path, names: Iterable[str]) -> media.Media:
-        return media.names_alone(names)
+    def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
+        return media.names_alone(lengths)
 
     def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
         noise = LabelNoise(classes, train, self.wrong_share) if self.wrong_share else None

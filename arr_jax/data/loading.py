@@ -1,6 +1,7 @@
 """Reads a dataset's annotations, and opens its media."""
 
 import dataclasses
+import itertools
 from pathlib import Path
 
 from arr_jax.data import demo
@@ -58,8 +59,9 @@ def dataset(spec: DataSpec, input: Input, share: slice = slice(None)) -> Dataset
     """Reads the annotations and opens their media as `input`, or only a `share` of the videos."""
     found, source = annotations(spec), spec.source()
     root = spec.media or (source.parent if source.is_file() else source)
+    by_stop = sorted(itertools.chain(*found.splits.values()), key=lambda segment: segment.stop)
     try:
-        media = input.find(root, (s.video for rows in found.splits.values() for s in rows))
+        media = input.find(root, {s.video: s.stop for s in by_stop}, None)
     except NoMediaError as error:
         raise listing([*found.problems, f"{error} {spec.instructions}".strip()]) from None
     return open_dataset(found, media, input, spec.sides, share)

@@ -9,7 +9,7 @@ from arr_jax.data.dataset import Dataset
 
 INCIDENTAL = (
     *("data.annotations", "data.media", "data.cache", "data.threads", "data.instructions"),
-    *("pretrain.videos", "evaluation.", "submission.", "distributed."),
+    *("data.feature_axes", "pretrain.videos", "evaluation.", "submission.", "distributed."),
     *("train.micro_batch_size", "train.remat", "train.log_every", "train.checkpoint_every"),
 )
 """Keys and sections for where data lies and how work is done. None changes what a run learns."""

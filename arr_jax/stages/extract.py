@@ -21,12 +21,14 @@ from arr_jax.data import timing
 from arr_jax.data.footage import Corpus
 from arr_jax.data.inputs import FeatureInput, Input, PixelInput
 from arr_jax.data.pipeline import in_background
-from arr_jax.data.sources.features import FORMAT_VERSION, Features, Manifest, clip_features
+from arr_jax.data.sources.feature_cache import FeatureCache
+from arr_jax.data.sources.features import Features
+from arr_jax.data.sources.frames import Frames
+from arr_jax.data.sources.manifest import Manifest
 from arr_jax.data.sources.media import Pixels, file_fingerprint
 from arr_jax.data.sources.video import Video
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError, raise_problems
-from arr_jax.files import replacing
 from arr_jax.models import Params, abstract, build_encoder, get_params, with_params
 from arr_jax.parallel import hosts
 from arr_jax.parallel.devices import compute_dtype
@@ -79,42 +81,58 @@ class Extractor:
         settings = [spec.interval, input.sampling.clip_seconds, compute_dtype(spec.dtype)]
         settings += [config.num_frames, input.crops.short_side, input.crops.size]
         settings += [config.int8, config.heads, config.adapter_scale]
+        settings += [] if config.kind == "aim" else [config.kind]  # Stored keys of AIM omit it.
         digest = hashlib.sha256(repr(settings).encode())
         for name, value in sorted(self._params.items()):
             unsigned_zeros = np.asarray(value) + 0.0  # A seed picks the signs of initial zeros.
             digest.update(f"encoder.{name} {value.shape}".encode() + unsigned_zeros.tobytes())
         key, seen = digest.hexdigest()[:24], tuple(sorted(weights.seen_videos))
         self.manifest = Manifest(spec.interval, weights.origin["encoder"], seen, key)
-        self._folder = spec.cache / f"features-v{FORMAT_VERSION}" / key
+        self._cache = FeatureCache(spec.cache, self.manifest)
 
     def features(self, videos: Mapping[str, Pixels]) -> dict[str, Features]:
         """Each video's features, computing those that the cache lacks."""
-        paths = {name: self._path(video.fingerprint()) for name, video in videos.items()}
+        paths = {name: self._cache.path(video.fingerprint()) for name, video in videos.items()}
+        found: dict[str, Features] = {}
 
         def compute(names: Sequence[str]) -> None:
-            if missing := {paths[name]: videos[name] for name in names if not paths[name].exists()}:
+            for name in (name for name in names if name not in found):
+                video = videos[name]
+                file = None if isinstance(video, Frames) else video.path
+                if stored := self._cache.find(paths[name], video.start, video.content, file):
+                    found[name] = stored
+            if missing := [name for name in names if name not in found]:
                 logger.info("Computing the features of %d of the videos.", len(missing))
-                raise_problems(list(self._compute(missing).values()))
+                raise_problems(list(self._compute({paths[k]: videos[k] for k in missing}).values()))
+            for name in missing:
+                found[name] = self._cache.open(
+                    paths[name], videos[name].start, videos[name].content
+                )
 
         hosts.share_out(compute, sorted(videos))
-        return {k: clip_features(path, self.manifest, videos[k].start) for k, path in paths.items()}
+        return {name: found[name] for name in videos}
 
     def features_of_files(
         self, sources: Mapping[str, Path], skipped: dict[str, str]
     ) -> dict[str, Features]:
-        """The features of any number of video files. Broken ones are added to `skipped`."""
+        """The features of any number of video files, by content. Broken ones go to `skipped`."""
 
         def open_video(key: str) -> Video | str:
             try:
-                return Video(sources[key])
+                return Video(sources[key], from_first_frame=True)
             except UserError as error:
                 return str(error)
 
-        paths = {key: self._path(file_fingerprint(source)) for key, source in sources.items()}
+        paths = {key: self._cache.path(file_fingerprint(x)) for key, x in sources.items()}
+        found: dict[str, Features] = {}
         problems: dict[Path, str] = {}
 
         def compute(share: Sequence[str]) -> None:
-            missing = [key for key in share if not (paths[key] in problems or paths[key].exists())]
+            untried = [key for key in share if not (key in found or paths[key] in problems)]
+            for key in untried:
+                if stored := self._cache.find(paths[key], 0.0, key, sources[key]):
+                    found[key] = stored
+            missing = [key for key in untried if key not in found]
             for start in range(0, len(missing), _FILES_AT_ONCE):
                 keys = missing[start : start + _FILES_AT_ONCE]
                 logger.info("Computing features: %d files are left.", len(missing) - start)
@@ -123,13 +141,12 @@ class Extractor:
                 problems.update({path: x for path, x in opened.items() if isinstance(x, str)})
                 readable = {path: x for path, x in opened.items() if isinstance(x, Video)}
                 problems.update(self._compute(readable))
+            for key in (key for key in missing if paths[key] not in problems):
+                found[key] = self._cache.open(paths[key], 0.0, key)
 
         hosts.share_out(compute, sorted(paths))
         skipped |= {str(sources[key]): problems[p] for key, p in paths.items() if p in problems}
-        return {k: clip_features(p, self.manifest) for k, p in paths.items() if p not in problems}
-
-    def _path(self, fingerprint: str) -> Path:
-        return self._folder / f"{fingerprint}.npy"
+        return found
 
     def _compute(self, videos: Mapping[Path, Pixels]) -> dict[Path, str]:
         """Stores each video's features at its path. Returns why any could not be read."""
@@ -140,8 +157,7 @@ class Extractor:
             for path, group in itertools.groupby(encoded, key=lambda pair: pair[0]):
                 values = np.array([feature for _, feature in group])
                 if path not in problems:
-                    with replacing(path, shared=True) as partial, partial.open("wb") as file:
-                        np.save(file, values)
+                    self._cache.write(path, values)
         return problems
 
     def _clips(

@@ -20,6 +20,7 @@ from arr_jax.errors import UserError
 _NUMBERED = re.compile(r"(.*?)(\d{1,12})(\.jpe?g)", re.IGNORECASE)
 _RULSTM_MARK = "_frame_"  # As in P01_01_frame_0000000001.jpg, in any folder.
 _FLOW = re.compile(r"flow|^[uvxy][-_]?$", re.IGNORECASE)  # As in flow_x_00001.jpg, or x_00001.jpg.
+_FRAMES_SAMPLED = 32
 _EPIC_VIDEO = re.compile(r"P\d\d_(\d\d\d?)")
 
 
@@ -50,6 +51,10 @@ class Frames:
             )
         self._shape = jpeg.decode(self._file(0)).shape[:2]
         jpeg.decode(self._file(self._count - 1))  # An extraction that stopped cuts this one short.
+        digest = hashlib.sha256(f"{self._count}".encode())
+        for index in np.unique(np.linspace(0, self._count - 1, _FRAMES_SAMPLED, dtype=int)):
+            digest.update(self._file(int(index)).read_bytes())
+        self.content = digest.hexdigest()[:32]
 
     def read(self, times: ArrayLike, short_side: int) -> UInt8[np.ndarray, "x h w c"]:
         indices = timing.frames_shown_at_rate(self._fps, self._count, np.asarray(times))

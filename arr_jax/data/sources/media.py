@@ -21,12 +21,15 @@ VIDEO_SUFFIXES = frozenset(
 # Windows, macOS and file servers keep deleted files and previews in these, out of sight.
 _SYSTEM_FOLDERS = frozenset({"$recycle.bin", "__macosx", "#recycle", "@recycle", "@eadir"})
 _SAMPLED_BYTES = 1 << 16
+_INNER_SAMPLES, _INNER_BYTES = 32, 1 << 13
+FINGERPRINT_LENGTH = 24
 
 
 class Pixels(Protocol):
     """One video's frames, however they are stored."""
 
     path: Path
+    content: str  # A hash that every copy of it shares.
     delay: float  # The time of the first frame on a player's clock.
     start: float  # Its time on the annotations' clock: `delay`, or 0 if they count frames.
     duration: float  # The time at which the last frame ends.
@@ -150,7 +153,17 @@ def file_fingerprint(path: Path, with_time: bool = True) -> str:
         digest.update(file.read(_SAMPLED_BYTES))
         file.seek(max(status.st_size - _SAMPLED_BYTES, 0))
         digest.update(file.read())
-    return digest.hexdigest()[:24]
+    return digest.hexdigest()[:FINGERPRINT_LENGTH]
+
+
+def file_content(path: Path) -> str:
+    """A hash that all copies of a file share: of its size and ends, then of samples in between."""
+    size, digest = path.stat().st_size, hashlib.sha256()
+    with path.open("rb") as file:
+        for sample in range(_INNER_SAMPLES):
+            file.seek(size * sample // _INNER_SAMPLES)
+            digest.update(file.read(_INNER_BYTES))
+    return file_fingerprint(path, with_time=False) + digest.hexdigest()[:8]
 
 
 def scaled(sides: tuple[int, ...], short_side: int | None) -> tuple[int, int]:

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
 from arr_jax.data.sources import jpeg
-from arr_jax.data.sources.media import file_fingerprint, scaled
+from arr_jax.data.sources.media import file_content, file_fingerprint, scaled
 from arr_jax.data.sources.picture import Picture
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError
@@ -30,6 +30,7 @@ FORMAT_VERSION = 1
 @dataclasses.dataclass(eq=False)
 class PreparedVideo:
     path: Path  # The source video's, for messages.
+    content: str
     records: Path
     delay: float
     start: float
@@ -85,7 +86,8 @@ class FrameStore:
         start = 0.0 if from_first_frame else index["delay"]
         shape = index["height"], index["width"]
         duration, times = start + index["duration"], start + np.array(index["times"])
-        return PreparedVideo(source, records, index["delay"], start, duration, shape, times)
+        content, delay = file_content(source), index["delay"]
+        return PreparedVideo(source, content, records, delay, start, duration, shape, times)
 
     def times(self, video: Video) -> Float[np.ndarray, " frames"]:
         """Which frames to store: the first, and those shown every 1 / `fps` on, each once."""

@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 
 from arr_jax.data import timing
 from arr_jax.data.sources.container import decode, demux, open_container, seek, unreadable
-from arr_jax.data.sources.media import file_fingerprint
+from arr_jax.data.sources.media import file_content, file_fingerprint
 from arr_jax.data.sources.picture import Picture
 from arr_jax.errors import UserError, raise_problems
 
@@ -73,7 +73,7 @@ class Video:
 
     def __init__(self, path: Path, from_first_frame: bool = False) -> None:
         self.path, self.picture = path, Picture.of(path)
-        self._fingerprint = file_fingerprint(path)
+        self._fingerprint, self.content = file_fingerprint(path), file_content(path)
         with open_container(path) as (container, stream):
             stamps, keyframes = self._list_timestamps(demux(container, stream))
             tick, rate = float(stream.time_base or 0), float(stream.guessed_rate or 0)
