@@ -1,17 +1,19 @@
 import dataclasses
-import shutil
 
 import pytest
 
 import arr_jax
 from arr_jax import UserError
 from arr_jax.config.resolve import resolve
-from arr_jax.data.dataset import Sides, open_dataset
+from arr_jax.data.dataset import Sides
 from arr_jax.data.inputs import Input
+from arr_jax.data.joining import open_dataset
 from arr_jax.data.readers.table import read_table
+from arr_jax.data.recordings import Past
 from arr_jax.data.sources import media
 from arr_jax.data.sources.media import names_alone, video_files
 from arr_jax.data.sources.video import Video
+from tests.datasets import rng_of
 from tests.helpers import numbered_frames, tiny_config, write_video
 
 INPUT = Input(sampling=None, encoder=None)
@@ -20,18 +22,20 @@ INPUT = Input(sampling=None, encoder=None)
 @pytest.fixture
 def load(tmp_path):
     """Opens a table's rows over three-second videos with these file names."""
-    template = write_video(tmp_path / "template.avi", numbered_frames(30))
 
     def load(rows, files, header="video,start,stop,action,split"):
         for name in files:
             (tmp_path / "media" / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(template, tmp_path / "media" / name)
+            frames = numbered_frames(30)
+            frames[0] = rng_of(name).integers(256, size=frames[0].shape)
+            write_video(tmp_path / "new.avi", frames).replace(tmp_path / "media" / name)
         (tmp_path / "t.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
         return open_dataset(
             read_table(tmp_path / "t.csv", "background"),
             video_files(tmp_path / "media", Video),
             INPUT,
             Sides(),
+            Past(),
         )
 
     return load
@@ -52,10 +56,11 @@ def test_videos_are_found_by_exact_name_in_any_spelling(load, tmp_path):
     ]
     files = ["P01/deep/P01_10.AVI", "P01/P01_101.avi", "P01_10.txt", "x/v.1.avi", "y/v.1.avi"]
     data = load([f"{name},0,1,cut,train" for name in spellings], files)
-    assert [s.video for s in data.segments("train")] == ["P01_10"] * 4 + ["x/v.1", "y/v.1"]
+    fullest = [spellings[3]] * 4 + ["x/v.1", "y/v.1.avi"]
+    assert [s.video for s in data.segments("train")] == fullest
 
     without_files = open_dataset(
-        read_table(tmp_path / "t.csv", ""), names_alone(spellings), INPUT, Sides()
+        read_table(tmp_path / "t.csv", ""), names_alone(spellings), INPUT, Sides(), Past()
     )
     assert without_files.splits == data.splits
 
@@ -75,7 +80,7 @@ def test_all_problems_come_in_one_message(load, tmp_path):
         "t.csv:3: the video twice could be",
         "broken.mp4: Invalid data",
         "t.csv:5: the labels run to 9.0 s",
-        "t.csv:7: both is in val here, and in train at",
+        "t.csv:7: both.avi is in val here, and in train at",
         "t.csv:8: it stops at 1",
     ):
         assert expected in str(error.value)

@@ -85,7 +85,9 @@ def test_gtea_checks_out_at_its_own_rate_only(shared):
     config = arr_jax.load_config("gtea")
     config.data.annotations = str(shared / "data/gtea")
     splits = {"train": {"videos": 6, "targets": 114}, "val": {"videos": 1, "targets": 16}}
-    assert arr_jax.check(config) == {"classes": 10, "splits": splits}
+    found = arr_jax.check(config)
+    assert found == {"classes": 10, "splits": splits, "notes": found["notes"]}
+    assert found["notes"][0].startswith("2 of 130 targets have no video 1 s before them")
 
     config.data.fps = 30
     with pytest.raises(UserError, match=r"(?s)7 problems.*data\.fps"):

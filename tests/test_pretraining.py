@@ -221,8 +221,8 @@ def test_a_key_makes_each_step_a_clip(whole, cache, tmp_path):
 
 
 def test_short_videos_train_without_pretraining(cache, tmp_path):
-    for name in "ab":
-        write_video(tmp_path / f"{name}.mkv", numbered_frames(30))
+    for name, count in {"a": 30, "b": 31}.items():
+        write_video(tmp_path / f"{name}.mkv", numbered_frames(count))
     write_files(tmp_path, {"t.csv": "video,start,stop,action\na,1,2,cut\nb,1,2,cut"})
     config = pretraining(cache, {"data.annotations": tmp_path / "t.csv", "train.steps": 1})
 

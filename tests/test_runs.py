@@ -12,7 +12,8 @@ from arr_jax import UserError
 from arr_jax.data import demo
 from arr_jax.main import main
 from arr_jax.runs import checkpoints
-from arr_jax.runs.workdir import FORMAT_VERSION, Workdir
+from arr_jax.runs.provenance import FORMAT_VERSION
+from arr_jax.runs.workdir import Workdir
 from arr_jax.vocabulary import Vocabulary
 from tests.helpers import (
     assert_same_log,

@@ -136,8 +136,8 @@ def test_a_frame_wise_datasets_features_are_taken_to_see_ahead(tmp_path, feature
     labels = "background\n" * 120 + "a\n" * 30
     files = {"mapping.txt": "0 a\n1 background", "groundTruth/v.txt": labels}
     write_files(tmp_path, files | {"groundTruth/w.txt": labels})
-    for name in "vw":
-        np.save(tmp_path / name, numbered(150).T)
+    for name, kind in {"v": np.float32, "w": np.float64}.items():  # Copies would not be split.
+        np.save(tmp_path / name, numbered(150).T.astype(kind))
     framewise = {"data.format": "framewise", "data.annotations": tmp_path}
 
     assert window(features(framewise)).clips[-1, 0] == 82.5 - 11
@@ -145,7 +145,7 @@ def test_a_frame_wise_datasets_features_are_taken_to_see_ahead(tmp_path, feature
 
 
 def test_a_sparse_lmdb_serves_only_the_windows_that_it_covers(tmp_path, features):
-    write_lmdb(tmp_path / "rgb", dict.fromkeys(["v", "v1"], range(44, 112, 7)))
+    write_lmdb(tmp_path / "rgb", {"v": range(44, 112, 7), "v1": range(44, 119, 7)})
     assert window(features({"data.num_clips": 2})).clips[:, 0].tolist() == [51, 79]
     assert arr_jax.check(features({"data.num_clips": 2}))["classes"] == 1
     with pytest.raises(UserError, match=r"(?s)2 problems.*v has no feature for 0\.50 s"):
@@ -163,7 +163,7 @@ def test_a_truncated_lmdb_is_refused(tmp_path, features):
 @pytest.mark.parametrize(
     ("values", "cut", "message"),
     [
-        (numbered(100), 0, r"labels run to 5\.0 s, but .*v1\.npy lasts 3\.3 s"),
+        (numbered(80), 0, r"labels run to 5\.0 s, but .*v1\.npy lasts 2\.7 s"),
         (numbered(150), 50, "cannot read the features"),
         (numbered(160, width=4), 0, "has 4 values a row, where others have 3"),
         (np.zeros(150), 0, "two axes"),

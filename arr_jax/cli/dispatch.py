@@ -31,7 +31,7 @@ def run(flags: argparse.Namespace, changes: dict[str, str]) -> None:
         case "train":
             print(terminal.of_run(arr_jax.train(config(), workdir, flags.output), workdir))
         case "check":
-            print(json.dumps(arr_jax.check(config()), indent=2))
+            print(json.dumps(arr_jax.check(config(), flags.workdir), indent=2))
         case "prepare":
             folder = arr_jax.prepare(config(), *map(int, (flags.shard or "1/1").split("/")))
             print(f"The dataset is in {folder}" if folder else f"Shard {flags.shard} is prepared.")

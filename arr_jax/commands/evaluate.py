@@ -10,8 +10,9 @@ from arr_jax.data.windows import Windows
 from arr_jax.evaluation import Predictions, Results
 from arr_jax.parallel import devices
 from arr_jax.runs import Workdir
-from arr_jax.runs.recipe import EVALUATION, Recipe
+from arr_jax.runs.recipe import EVALUATION
 from arr_jax.stages.extract import freeze
+from arr_jax.stages.fit import examples
 from arr_jax.stages.prepare import prepare
 from arr_jax.stages.score import score
 
@@ -24,8 +25,8 @@ def evaluate(
     run.require_trained()
     with run.lock():
         experiment = setup.begin(setup.config_of(run, changes), trained_with=setup.config_of(run))
-        data = setup.open_data(experiment, path)
-        run.require_recipe(Recipe.of(experiment.settings, data), free=EVALUATION)
+        data = setup.open_data(experiment, run, path)
+        run.require_recipe(setup.recipe_of(experiment, run, data), free=EVALUATION)
         training, scored = (Windows(data, experiment.labelling, training=x) for x in (True, False))
         scored = scored.reading(prepare(data.input.only(set(scored.anchors.videos))))
         return score_run(experiment, run, training, scored, path)[0].to_dict()
@@ -38,4 +39,5 @@ def score_run(
     devices.release_memory()
     weights = run.restore()
     scored = freeze(experiment.extract, scored, weights)
-    return score(experiment.score, run, training, scored, weights, output)
+    last_step = experiment.fit.plan.total_steps(examples(experiment.fit, training).count)
+    return score(experiment.score, run, training, scored, weights, last_step, output)

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from arr_jax.commands.setup import Changes, PathLike, begin, config_of, open_run
+from arr_jax.commands.setup import Changes, PathLike, begin, config_of, dataset, open_run
 from arr_jax.config.parsing import with_values
-from arr_jax.data import loading
 from arr_jax.data.inputs import PixelInput
 from arr_jax.data.sources import feature_folder
 from arr_jax.errors import UserError
@@ -29,7 +28,7 @@ def extract(source: ConfigDict | PathLike, output: PathLike, changes: Changes = 
         raise UserError(
             f"extract encodes videos or frames, but data.input is {input.encoder.kind}."
         )
-    data, folder = loading.dataset(experiment.data, input), Path(output).expanduser()
+    data, folder = dataset(experiment, run), Path(output).expanduser()
     weights = starting_encoder(experiment.start, input, str(run or ""))
     extractor = Extractor(experiment.extract, input, weights)
 

@@ -24,6 +24,6 @@ def prepare(config: ConfigDict, shard: int = 1, shards: int = 1) -> Path | None:
         )
     if not 1 <= shard <= shards:
         raise UserError(f"there is no shard {shard} of {shards}. Shards count from 1.")
-    data = loading.dataset(experiment.data, input, slice(shard - 1, None, shards))
+    data = loading.dataset(experiment.data, input, share=slice(shard - 1, None, shards))
     videos = stage.prepare(data.input).videos
     return stage.link_dataset(videos.values(), input.store) if shards == 1 else None

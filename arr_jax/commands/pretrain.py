@@ -4,13 +4,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.commands.setup import PathLike, begin, open_data
+from arr_jax.commands.setup import PathLike, begin, open_data, recipe_of
 from arr_jax.config.experiment import Experiment
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.footage import Corpus, require_videos
 from arr_jax.errors import UserError
 from arr_jax.files import read_json
-from arr_jax.runs import Recipe, Weights, Workdir
+from arr_jax.runs import Weights, Workdir
 from arr_jax.runs.starting import starting_weights
 from arr_jax.stages import pretrain as stage
 from arr_jax.stages.extract import extract
@@ -35,8 +35,8 @@ def pretrain(config: ConfigDict, workdir: PathLike, hooks: Hooks = ()) -> dict[s
     if experiment.pretrain.folders and not experiment.data.is_annotated:
         data = Dataset(Vocabulary(()), {"train": [], "val": []}, experiment.input)
     else:
-        data = open_data(experiment)
-    with run.holding(recipe := Recipe.of(experiment.settings, data)):
+        data = open_data(experiment, run)
+    with run.holding(recipe := recipe_of(experiment, run, data).with_footage()):
         if not run.pretraining.metrics():
             start = starting_weights(experiment.start, experiment.model, data)
             run.create(recipe, data, start)

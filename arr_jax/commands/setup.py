@@ -1,5 +1,6 @@
 """What commands do before any work: resolve the config, join the hosts, and open the data."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,12 +13,13 @@ from arr_jax.config.defaults import default_config
 from arr_jax.config.experiment import Experiment
 from arr_jax.config.parsing import with_values
 from arr_jax.config.resolve import resolve
-from arr_jax.data import demo, loading, windows
+from arr_jax.data import demo, loading, mismatches, windows
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.recordings import Past
 from arr_jax.errors import UserError, raise_problems
 from arr_jax.evaluation import submission
 from arr_jax.parallel import devices, hosts
-from arr_jax.runs import Workdir
+from arr_jax.runs import Recipe, Workdir
 
 PathLike = str | os.PathLike[str]
 Changes = Mapping[str, Any] | None
@@ -31,13 +33,40 @@ def begin(config: ConfigDict, trained_with: ConfigDict | None = None) -> Experim
     return experiment
 
 
-def open_data(experiment: Experiment, output: Path | None = None) -> Dataset:
-    """Opens the dataset, and verifies all that can be verified before any work."""
-    data = loading.dataset(experiment.data, experiment.input)
+def dataset(experiment: Experiment, run: Workdir | None = None) -> Dataset:
+    """Opens the dataset. Its videos keep the sides that they had in `run`, or in `init_from`."""
+    past, name = Past(), experiment.start.init_from
+    if run and run.kind():
+        past = run.past(goes_on=True)
+    elif name and (source := Workdir(name)).is_run:
+        past = source.past(goes_on=False)
+    return loading.dataset(experiment.data, experiment.input, past)
+
+
+def open_data(
+    experiment: Experiment, run: Workdir | None = None, output: Path | None = None
+) -> Dataset:
+    """Opens the dataset for a run of ARR, and verifies all that can be verified before any work."""
+    data = dataset(experiment, run)
     if output:
         submission.require_possible(data.vocabulary, output)
-    raise_problems(windows.unreadable(data))
+    raise_problems([*mismatches.copies_across_splits(data), *windows.unreadable(data)])
     return data
+
+
+def recipe_of(experiment: Experiment, run: Workdir, data: Dataset, kind: str = "arr") -> Recipe:
+    """The experiment's recipe. Refuses other media for a run that did not record its own."""
+    recipe = Recipe.of(experiment.settings, data, kind)
+    if data.is_version_1:
+        spec, last_read = experiment.data, resolve(config_of(run)).data.media_folder()
+        if last_read != spec.media_folder().absolute():
+            try:
+                there = dataclasses.replace(spec, media=last_read)
+                old = loading.dataset(there, experiment.input, run.past(goes_on=True))
+            except UserError:  # It has moved, so there is nothing to compare with.
+                return recipe
+            run.require_unchanged(Recipe.of(experiment.settings, old, kind).other_media(recipe))
+    return recipe
 
 
 def open_run(workdir: PathLike, changes: Changes = None) -> Workdir:

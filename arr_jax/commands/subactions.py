@@ -5,9 +5,16 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.commands.setup import PathLike, as_output, as_paths, begin, config_of
+from arr_jax.commands.setup import (
+    PathLike,
+    as_output,
+    as_paths,
+    begin,
+    config_of,
+    dataset,
+    recipe_of,
+)
 from arr_jax.config.parsing import with_values
-from arr_jax.data import loading
 from arr_jax.data.inputs import LabelInput, PixelInput
 from arr_jax.discovery import stage
 from arr_jax.discovery.outputs import COLUMNS
@@ -15,7 +22,7 @@ from arr_jax.discovery.tracks import Recogniser
 from arr_jax.errors import UserError
 from arr_jax.files import has_columns, require_writable, write_csv
 from arr_jax.reporting import findings
-from arr_jax.runs import Recipe, Workdir
+from arr_jax.runs import Workdir
 
 _PIXEL_KEYS = ["data.short_side", "data.crop_size", "data.frames_per_clip"]
 _PIXEL_KEYS += ["data.clip_seconds", "data.anticipation_time"]
@@ -38,10 +45,10 @@ def subactions(config: ConfigDict, workdir: PathLike) -> dict[str, Any]:
     if isinstance(experiment.input, LabelInput):
         raise UserError("subactions needs video, frames or features, and data.input is labels.")
     run.require_ours()
-    data = loading.dataset(experiment.data, experiment.input)
+    data = dataset(experiment, run)
     trained = Workdir(source) if recognises else None
     recogniser = Recogniser(begin(config_of(trained)), trained) if trained else None
-    with run.holding(recipe := Recipe.of(experiment.settings, data, kind="nam")):
+    with run.holding(recipe := recipe_of(experiment, run, data, kind="nam").with_footage()):
         results, found = stage.discover(experiment, run, recipe, data, recogniser)
         videos = data.input.videos if isinstance(data.input, PixelInput) else {}
         run.folder.write(lambda: found.save(run.path))

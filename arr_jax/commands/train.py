@@ -8,11 +8,12 @@ from ml_collections import ConfigDict
 
 from arr_jax.commands.evaluate import score_run
 from arr_jax.commands.pretrain import pretrain_decoder
-from arr_jax.commands.setup import PathLike, as_output, begin, open_data
+from arr_jax.commands.setup import PathLike, as_output, begin, open_data, recipe_of
 from arr_jax.config.experiment import Experiment
 from arr_jax.config.parsing import with_values
 from arr_jax.data import footage, loading
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.notes import notes, require_learnable
 from arr_jax.data.windows import Windows
 from arr_jax.errors import UserError
 from arr_jax.evaluation import Predictions, Results, bootstrap
@@ -64,11 +65,14 @@ def _train(
     experiment: Experiment, run: Workdir, output: Path | None, hooks: Hooks
 ) -> tuple[Results, Predictions]:
     run.require_ours()
-    data, spec = open_data(experiment, output), experiment.fit
+    data, spec = open_data(experiment, run, output), experiment.fit
+    require_learnable(data)
+    for note in notes(data):
+        logger.warning("Note: %s", note)
     training, scored = (Windows(data, experiment.labelling, training=x) for x in (True, False))
     if experiment.pretrain and not run.pretraining.metrics():
         footage.require_videos(experiment.pretrain.folders)
-    with run.holding(recipe := Recipe.of(experiment.settings, data)):
+    with run.holding(recipe := recipe_of(experiment, run, data).with_footage()):
         input = prepare(data.input)
         training, scored = training.reading(input), scored.reading(input)
         if run.checkpoints.latest_step < spec.plan.total_steps(examples(spec, training).count):

@@ -1,6 +1,7 @@
 """The values that a config may hold, alone and in combination."""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -52,6 +53,11 @@ def _bad_value(key: str, value: Any) -> Iterator[str]:
         yield f"{key} must be {' or '.join(_CHOICES[key])}, not {value!r}."
     elif key == "data.train_splits" and not (value and set(value) <= set(_SPLITS)):
         yield f"{key} must list some of {', '.join(_SPLITS)}, not {value!r}."
+    elif key == "data.group_pattern":
+        try:
+            re.compile(value)
+        except re.error as error:
+            yield f"{key} is no regular expression: {error}."
     elif type(value) in (int, float):
         if not math.isfinite(value) or value < 0 or (value == 0 and key not in _MAY_BE_ZERO):
             yield f"{key} must be {'0 or more' if key in _MAY_BE_ZERO else 'above 0'}, not {value}."

@@ -1,6 +1,7 @@
 """The default config, which is the paper's recipe."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ml_collections import ConfigDict
@@ -8,6 +9,12 @@ from ml_collections.config_dict import placeholder
 
 Settings = Mapping[str, Any]
 """A config's values as a flat record, under keys like `train.epochs`."""
+
+SCORING = (
+    *("data.eval_crops", "evaluation.prior_adjustment"),
+    *("model.dtype", "model.encoder.int8", "prepare.enabled"),
+)
+"""The keys that change a score, and that may be set anew to score a trained run again."""
 
 
 def default_config() -> ConfigDict:
@@ -23,6 +30,7 @@ def default_config() -> ConfigDict:
         "fold": 1,
         "fps": placeholder(float),
         "background": "background",
+        "group_pattern": "",
         "train_splits": ("train",),
         "eval_split": "val",
         "num_clips": 8,
@@ -126,6 +134,10 @@ def default_config() -> ConfigDict:
 
 def reads_pixels(settings: Settings) -> bool:
     return settings["data.input"] in ("video", "frames")
+
+
+def footage_folders(settings: Settings) -> tuple[Path, ...]:
+    return tuple(Path(name).expanduser().absolute() for name in settings["pretrain.videos"])
 
 
 def pretrains(settings: Settings) -> bool:

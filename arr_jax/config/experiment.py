@@ -74,6 +74,7 @@ class ScoreSpec(NamedTuple):
     headline: str
     prior_adjustment: float
     supervision: Mapping[str, int]  # The levels that an EK100 submission declares.
+    settings: Settings  # The keys that change a score, which the results record.
 
 
 class DiscoverySpec(NamedTuple):

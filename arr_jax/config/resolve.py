@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from arr_jax.config import experiment as specs
 from arr_jax.config.checks import check_config
-from arr_jax.config.defaults import pretrains
+from arr_jax.config.defaults import SCORING, footage_folders, pretrains
 from arr_jax.config.parsing import flatten, with_values
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Sides
@@ -42,7 +42,7 @@ def resolve(config: ConfigDict, trained_with: ConfigDict | None = None) -> specs
 
     frames = config.data.frames_per_clip if config.pretrain.clips else 1
     steps = Sampling(config.data.num_clips + 1, frames, 0, spacing)
-    folders = tuple(Path(name).expanduser().absolute() for name in config.pretrain.videos)
+    folders = footage_folders(config)
     pretrain = specs.PretrainSpec(model, _plan(config, "pretrain"), folders, steps, interval)
 
     sources = config.init_from, config.model.encoder.weights, config.model.decoder.weights
@@ -69,6 +69,7 @@ def _data(config: ConfigDict, trained_with: ConfigDict) -> DataSpec:
         annotations=_path(data.annotations),
         media=_path(data.media),
         options=Options(data.fold, data.fps, data.background),
+        group_pattern=data.group_pattern,
         sides=Sides(data.train_splits, data.eval_split, trained_with.data.eval_split == "holdout"),
         cache=Path(data.cache).expanduser(),
         demo_videos=0 if has_own_videos else data.demo_videos,
@@ -131,7 +132,8 @@ def _score(config: ConfigDict, model: ARRConfig, batching: Batching) -> specs.Sc
     if levels["sls_td"] is None:
         levels["sls_td"] = 4 if "val" in config.data.train_splits else 3
     given = config.evaluation.to_dict()
-    return specs.ScoreSpec(model, batching, config.data.input, supervision=levels, **given)
+    given |= {"supervision": levels, "settings": {key: config[key] for key in SCORING}}
+    return specs.ScoreSpec(model, batching, config.data.input, **given)
 
 
 def _discovery(config: ConfigDict) -> specs.DiscoverySpec:

@@ -1,6 +1,5 @@
 """The unlabelled video that pre-training may see, and its windows of steps (section 3.4)."""
 
-import collections
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -10,19 +9,26 @@ import numpy as np
 from arr_jax.data import timing
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.inputs import FeatureInput
+from arr_jax.data.recordings import Recording, recognise
 from arr_jax.data.segments import Segment, by_video
 from arr_jax.data.sources import media
+from arr_jax.data.splits import Group
 from arr_jax.data.text import clean_name
 from arr_jax.errors import UserError
 from arr_jax.example import Steps
 
 
 class Footage(NamedTuple):
-    """A video that pre-training saw. A later run recognises it by its name or by its content."""
+    """A video that pre-training saw. Its other fields are a `Recording`'s."""
 
     name: str
-    content: str  # A hash of its file. Empty for frames and features.
+    content: str
     gaps: Sequence[tuple[float, float]] = ()  # The held-out segments, which are not to be seen.
+    first_start: str = ""
+
+    @property
+    def recording(self) -> Recording:
+        return Recording(self.name, self.content, self.first_start)
 
     def shows(self, segment: Segment) -> bool:
         return not any(a <= segment.start and segment.stop <= b for a, b in self.gaps)
@@ -32,6 +38,7 @@ class Corpus(NamedTuple):
     """The videos to pre-train on: the dataset's by name, and outside ones by content."""
 
     videos: dict[str, Footage]
+    groups: dict[str, Group]
     paths: dict[str, Path]
     outside: dict[str, Path]  # The paths of those that are not the dataset's.
     skipped: dict[str, str]  # Why each other file is left out. Later steps add to it.
@@ -40,16 +47,16 @@ class Corpus(NamedTuple):
     def of(cls, data: Dataset, folders: Sequence[Path]) -> "Corpus":
         """The training videos, without any held-out target in them, and the folders' videos."""
         require_videos(folders)
-        gaps = by_video(data.held_out)
-        videos = {
-            name: Footage(name, _content(data, name), [(s.start, s.stop) for s in gaps[name]])
-            for name in by_video(data.training)
-        }
+        held_out, videos = by_video(data.held_out), {}
+        for name in by_video(data.training):
+            own, gaps = data.recordings[name], [(s.start, s.stop) for s in held_out[name]]
+            videos[name] = Footage(name, own.content, gaps, own.first_start)
         skipped: dict[str, str] = {}
         outside = _outside(folders, data, skipped)
         paths = {name: data.input.videos[name].path for name in videos} | outside
+        groups = {**data.groups, **{key: (key[: media.FINGERPRINT_LENGTH],) for key in outside}}
         videos |= {key: Footage(clean_name(path.stem), key) for key, path in outside.items()}
-        return cls(videos, paths, outside, skipped)
+        return cls(videos, groups, paths, outside, skipped)
 
 
 def require_videos(folders: Sequence[Path]) -> None:
@@ -63,11 +70,11 @@ def _outside(folders: Sequence[Path], data: Dataset, skipped: dict[str, str]) ->
     rows = [segment for rows in data.splits.values() for segment in rows]
     names = {media.Spelling.of(video).stem for video in {s.video for s in rows}}
     names |= {segment.id for segment in rows}  # EGTEA's trimmed clips are named so.
-    contents = {_content(data, name) for name in data.input.videos}
+    contents = {video.content for video in data.recordings.values()}
     found: dict[str, Path] = {}
     for path in (path for root in folders for path in media.files(root, media.VIDEO_SUFFIXES)):
         try:
-            content = media.file_fingerprint(path, with_time=False)
+            content = media.file_content(path)
         except OSError as error:
             skipped[str(path)] = f"it cannot be read: {error.strerror}."
             continue
@@ -80,22 +87,10 @@ def _outside(folders: Sequence[Path], data: Dataset, skipped: dict[str, str]) ->
 
 def leaked(seen: Sequence[Footage], data: Dataset) -> list[str]:
     """The videos whose held-out targets were in the footage that pre-training has `seen`."""
-    known = collections.defaultdict(list)
-    for video in seen:
-        known[video.name].append(video)
-        known[video.content or video.name].append(video)
-    held_out = data.held_out
-    same = {
-        name: known[name] + known[media.Spelling.of(name).stem] + known[_content(data, name)]
-        for name in {segment.video for segment in held_out}
-    }
-    return sorted({s.video for s in held_out if any(video.shows(s) for video in same[s.video])})
-
-
-def _content(data: Dataset, name: str) -> str:
-    path = data.input.videos[name].path if name in data.input.videos else Path()
-    is_video = path.suffix.lower() in media.VIDEO_SUFFIXES
-    return media.file_fingerprint(path, with_time=False) if is_video else ""
+    footage = {video.recording: video for video in seen}
+    same = recognise(footage, data.recordings.values())
+    shown = (s for s in data.held_out if any(footage[x].shows(s) for x in same.get(s.video, ())))
+    return sorted({segment.video for segment in shown})
 
 
 def window_ends(input: FeatureInput, key: str, video: Footage, interval: float) -> np.ndarray:

@@ -1,6 +1,6 @@
 """A stream of input: where its clips lie in time, how they are read, and which encoder takes them.
 
-This is the one place that tells videos, frames, stored features and true labels apart.
+There is a class for each of videos, frames, stored features and true labels.
 """
 
 import dataclasses
@@ -36,7 +36,7 @@ Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each c
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Input:
-    """What every kind of input offers. Windows and stages use nothing else."""
+    """What every kind of input offers. Windows use nothing else."""
 
     sampling: timing.Sampling
     encoder: EncoderConfig
@@ -49,9 +49,17 @@ class Input:
         """The media of this kind under `root`. `width` is that of an earlier run's features."""
         raise NotImplementedError
 
-    def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
-        """This input on a dataset's videos, given its classes and its training segments."""
-        return dataclasses.replace(self, videos=videos)
+    def opened(self, classes: Vocabulary, train: list[Segment]) -> Self:
+        """This input, fitted to its videos and to a dataset's classes and training segments."""
+        return self
+
+    def content(self, video: str) -> str:
+        """A hash of a video's media. It is empty where there is none."""
+        return self.videos[video].content if video in self.videos else ""
+
+    def source(self, video: str) -> str:
+        """As `content`, except that extracted features have that of their video."""
+        return self.content(video)
 
     def open_files(self, paths: Sequence[Path], width: int) -> Self:
         """This input on files outside any dataset, for a model that takes features of `width`."""
@@ -174,9 +182,12 @@ class FeatureInput(Input):
     def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
         return feature_files.feature_files(root, self.format, self.from_first_frame, lengths, width)
 
-    def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
-        width = next((video.width for video in videos.values()), self.encoder.width)
-        return dataclasses.replace(self, videos=videos, encoder=EncoderConfig("features", width))
+    def opened(self, classes: Vocabulary, train: list[Segment]) -> Self:
+        width = next((video.width for video in self.videos.values()), self.encoder.width)
+        return dataclasses.replace(self, encoder=EncoderConfig("features", width))
+
+    def source(self, video: str) -> str:
+        return (video in self.videos and self.videos[video].source) or self.content(video)
 
     def open_files(self, paths: Sequence[Path], width: int) -> Self:
         found = feature_files.open_files(paths, self.format, width)
@@ -237,7 +248,7 @@ class LabelInput(Input):
     def find(self, root: Path, lengths: Lengths, width: int | None) -> media.Media:
         return media.names_alone(lengths)
 
-    def opened(self, videos: Mapping[str, Any], classes: Vocabulary, train: list[Segment]) -> Self:
+    def opened(self, classes: Vocabulary, train: list[Segment]) -> Self:
         noise = LabelNoise(classes, train, self.wrong_share) if self.wrong_share else None
         return dataclasses.replace(self, noise=noise)
 

@@ -35,6 +35,8 @@ class Annotations:
     subsets: Subsets = dataclasses.field(default_factory=dict)
     covers_videos: bool = False  # Whether labels run to each video's end, as frame-wise ones do.
     shares_videos: bool = False  # Whether the benchmark splits by clip, as EGTEA does.
+    groups: dict[str, str] = dataclasses.field(default_factory=dict)  # Of the videos that have one.
+    notes: tuple[str, ...] = ()  # What is usable, but may not be what was meant.
 
 
 def by_video(segments: Iterable[Segment]) -> dict[str, list[Segment]]:

@@ -1,6 +1,7 @@
 """Reads and normalises the text of annotation files."""
 
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
 
 from arr_jax.errors import UserError
@@ -27,6 +28,12 @@ def read_text(path: Path) -> str:
 def clean_name(name: str) -> str:
     """Normalises a name: single spaces, composed accents, and no invisible characters."""
     return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
+
+
+def some_of(items: Sequence[str], most: int = 3) -> str:
+    """The first few items, for a message, and a count of the rest."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
 
 
 def read_lines(path: Path) -> list[str]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from arr_jax.data.naming import shortest_names
 from arr_jax.discovery.instances import Instance, runs
 from arr_jax.discovery.tracks import Labels
 from arr_jax.evaluation import segmentation
@@ -81,8 +82,8 @@ class Findings:
         by_video = collections.defaultdict(list)
         for row in itertools.chain(*self.rows):
             by_video[row["video"]].append(row.values())
-        for video in self.times:
-            name = urllib.parse.quote(video, safe=" ") if "/" in video else video
+        for video, short in shortest_names({video: video for video in self.times}).items():
+            name = urllib.parse.quote(short, safe=" ") if "/" in short else short
             write_csv(folder / "segments" / f"{name}.csv", COLUMNS, by_video[video])
         graphs = self.transitions.items()
         edges = [(action, *pair, n) for action, x in graphs for pair, n in sorted(x.items())]

@@ -11,6 +11,7 @@ from jaxtyping import Float, Int
 from arr_jax.config.experiment import Experiment
 from arr_jax.data import demo
 from arr_jax.data.dataset import Dataset
+from arr_jax.data.naming import shortest_names
 from arr_jax.data.readers.table import read_table
 from arr_jax.data.segments import Segment, by_video
 from arr_jax.data.sources.features import Features
@@ -72,7 +73,9 @@ def fine_labels(experiment: Experiment, data: Dataset, tracks: Tracks) -> Labels
         return annotated(data, tracks) if spec.instances == "videos" else None
     path = spec.labels or dataset.source().with_name(demo.PHASES_FILE)
     table = read_table(path, dataset.options.background)
-    names = {name: name for name in tracks} | {x.path: name for name, x in data.spellings.items()}
+    fullest = {name: x.path + x.suffix for name, x in data.spellings.items()}
+    names = {short: name for name, short in shortest_names(fullest).items()}
+    names |= {x.path: name for name, x in data.spellings.items()}
     rows = [(s, names.get(Spelling.of(s.video).path)) for x in table.splits.values() for s in x]
     strays = {s.video: s.origin for s, name in rows if name not in tracks}
     problems = [f"{origin}: {video} is not an annotated video." for video, origin in strays.items()]
@@ -82,7 +85,7 @@ def fine_labels(experiment: Experiment, data: Dataset, tracks: Tracks) -> Labels
 
 
 def annotated(data: Dataset, tracks: Tracks) -> Labels:
-    return Labels.of(data.splits["train"] + data.splits["val"], data.vocabulary.actions, tracks)
+    return Labels.of(data.labelled, data.vocabulary.actions, tracks)
 
 
 class Recogniser:

@@ -13,11 +13,11 @@ _Z = 1.959964  # 95% of a normal distribution lies within this many standard dev
 
 
 class Outcomes(NamedTuple):
-    """The rank of the true class, the class and the video of each of one fold's targets."""
+    """The rank of the true class, the class and the group of each of one fold's targets."""
 
     ranks: Int[np.ndarray, " targets"]
     labels: Int[np.ndarray, " targets"]
-    videos: Shaped[np.ndarray, " targets"]
+    groups: Shaped[np.ndarray, " targets"]  # A video, or videos that are split together.
 
 
 def headline(metric: str, folds: Sequence[Outcomes]) -> dict[str, Any]:
@@ -26,14 +26,14 @@ def headline(metric: str, folds: Sequence[Outcomes]) -> dict[str, Any]:
     Targets keep the weights that they have in the metric. Recounting the classes would lose rare
     ones from every resample, and so put a class mean's interval above the mean itself.
 
-    Targets of one video are alike, so whole videos are resampled. With few videos that understates
+    Targets of one group are alike, so whole groups are resampled. With few groups that understates
     the spread, so targets are resampled too. With few hits or few misses both do, as every
     resample is alike, so Wilson's interval is a third. Each end is the furthest of the three.
     """
     terms = [metrics.hits_and_weights(metric, fold.ranks, fold.labels) for fold in folds]
     hits, weights = (np.concatenate(column) for column in zip(*terms, strict=True))
-    videos = np.unique(np.concatenate([fold.videos for fold in folds]), return_inverse=True)[1]
-    ends = [_percentiles(hits * weights, weights, by) for by in (videos, np.arange(len(hits)))]
+    groups = np.unique(np.concatenate([fold.groups for fold in folds]), return_inverse=True)[1]
+    ends = [_percentiles(hits * weights, weights, by) for by in (groups, np.arange(len(hits)))]
     value = float(np.average(hits, weights=weights))
     ends.append(_wilson(value, weights.sum() ** 2 / np.sum(weights**2)))
     return {

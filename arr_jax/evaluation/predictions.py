@@ -1,7 +1,7 @@
 """Each target's scores, and the metrics that follow from them."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from arr_jax.data.segments import Segment, Subsets
+from arr_jax.data.splits import Group
 from arr_jax.evaluation import metrics
 from arr_jax.evaluation.bootstrap import Outcomes
 from arr_jax.example import NO_LABEL
@@ -26,6 +27,7 @@ class Predictions:
     vocabulary: Vocabulary
     targets: list[Segment]
     probabilities: Float[np.ndarray, "targets actions"]  # The model's own, never adjusted.
+    groups: Mapping[str, Group] = dataclasses.field(default_factory=dict)  # By video.
     penalties: Float[np.ndarray, " actions"] | None = None  # What ranking takes off their logs.
 
     @property
@@ -47,8 +49,8 @@ class Predictions:
         return softmax(self._logits(rows), axis=1)
 
     def outcomes(self) -> Outcomes:
-        videos = np.array([target.video for target in self.targets])
-        return Outcomes(*self._ranked(), videos)
+        groups = np.array([self.groups[target.video][0] for target in self.targets])
+        return Outcomes(*self._ranked(), groups)
 
     def metrics(self, subsets: Subsets) -> dict[str, Any]:
         """The metrics of actions, verbs and nouns, over all targets and over each subset."""

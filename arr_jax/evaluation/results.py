@@ -15,6 +15,7 @@ class Results:
     step: int
     dtype: str
     started_from: dict[str, str]
+    scored_with: dict[str, Any] | None = None  # Release 0.1 did not record it.
     pretrain: dict[str, Any] | None = None
     # A test set has no labels, and so none of the rest.
     headline: dict[str, Any] = dataclasses.field(default_factory=dict)

@@ -115,8 +115,8 @@ class RunPlots:
     def _input(self) -> PixelInput:
         if not isinstance(input := self._experiment.input, PixelInput):
             raise UserError(f"the run read {input.encoder.kind}, so it has no frames to show.")
-        videos = loading.dataset(self._experiment.data, input).input.videos
-        return dataclasses.replace(input, videos=videos)
+        data = loading.dataset(self._experiment.data, input, self._run.past(goes_on=True))
+        return dataclasses.replace(input, videos=data.input.videos)
 
 
 def _fullest(clips: Int[np.ndarray, " targets"], count: int) -> list[int]:

@@ -5,11 +5,12 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from arr_jax.config.defaults import Settings
 from arr_jax.data.segments import PARTS
 from arr_jax.errors import UserError
 from arr_jax.evaluation import METRICS, Results
 from arr_jax.reporting import paper, summaries
-from arr_jax.runs import Workdir
+from arr_jax.runs import Recipe, Workdir
 
 Groups = dict[frozenset, list[tuple[Workdir, Results]]]  # Runs, by their recipe's row.
 
@@ -38,17 +39,42 @@ def of_subactions(results: dict[str, Any]) -> Table:
 def across(runs: Sequence[Workdir]) -> list[Table]:
     """A table for each task, and in it a row for the runs that differ only in fold and seed."""
     tasks: dict[Any, Groups] = collections.defaultdict(dict)
+    target_lists: dict[Any, list[str]] = collections.defaultdict(list)  # Within each fold.
     for run in runs:
         if not ((results := run.results()) and results.action):
             raise UserError(f"{run} has no scores of anticipation to compare. Leave it out.")
         recipe = run.recipe()
-        data = recipe.settings["data.annotations"], run.vocabulary(), results.split
-        question = recipe.settings["data.anticipation_time"], results.input == "labels"
-        tasks[data + question].setdefault(recipe.row(), []).append((run, results))
-    return [_of_task(task[0], groups) for task, groups in tasks.items()]
+        settings, how = recipe.settings, results.scored_with or _as_stored(recipe, results)
+        data = how["data.annotations"], run.vocabulary(), results.split
+        lists = target_lists[data, settings["data.fold"]]
+        lists += [] if how["targets"] in lists else [how["targets"]]
+        question = settings["data.anticipation_time"], results.input == "labels"
+        row = recipe.row(how) | {("trained_on_split", results.trained_on_split)}
+        tasks[data, lists.index(how["targets"]), question].setdefault(row, []).append(
+            (run, results)
+        )
+    return [_of_task(groups) for groups in tasks.values()]
 
 
-def _of_task(data: str, groups: Groups) -> Table:
+def _as_stored(recipe: Recipe, results: Results) -> dict[str, Any]:
+    """The nearest to `scored_with` for the results of release 0.1: paths in place of content."""
+    known = {"evaluation.prior_adjustment": results.prior_adjustment or 0.0}
+    return {**recipe.settings, **known, "targets": results.targets, "unfinished_at": None}
+
+
+def _row_name(differences: frozenset[tuple[str, Any]], settings: Settings) -> str:
+    """Names a row by what sets it apart. A hash of content follows the path where that lay."""
+
+    def describe(key: str, value: Any) -> str:
+        if key not in ("data.media", "pretrain.videos") or value == settings[key]:
+            return f"{key}={value}"
+        where = settings[key] if key == "data.media" else ",".join(settings[key])
+        return f"{key}={where} ({value[:8] or 'none'})"
+
+    return ", ".join(describe(*pair) for pair in sorted(differences)) or "ARR"
+
+
+def _of_task(groups: Groups) -> Table:
     every = [results for group in groups.values() for _, results in group]
     main, common = every[0].headline["metric"], frozenset.intersection(*groups)
     columns = [(part, main) for part in PARTS[1:] if getattr(every[0], part)]
@@ -60,13 +86,15 @@ def _of_task(data: str, groups: Groups) -> Table:
 
     rows, published = [], {}
     for recipe, group in groups.items():
-        name = ", ".join(f"{key}={value}" for key, value in sorted(recipe - common)) or "ARR"
+        name = _row_name(recipe - common, group[0][0].settings())
         rows.append(row(name, str(len(group)), [results.to_dict() for _, results in group]))
         if theirs := _published(*group[0]):
             published[theirs.title] = row(f"the paper's {theirs.title}", "", [theirs.metrics])
-    first = [results.baselines for _, results in next(iter(groups.values()))]
+    first_group = next(iter(groups.values()))
+    first = [results.baselines for _, results in first_group]
     for name in first[0]:
         rows.append(row(f"baseline: {name}", str(len(first)), [{"action": x[name]} for x in first]))
+    data = first_group[0][0].settings()["data.annotations"]
     caption = f"{data or 'The demo'}: {every[0].split}{summaries.caveats(every)}. "
     caption += "The mean ± the standard deviation, over folds and seeds."
     header = ["", "runs", *(f"{part} {metric}" for part, metric in columns)]

@@ -10,6 +10,7 @@ from arr_jax.config.experiment import StartSpec
 from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.inputs import Input
+from arr_jax.data.recordings import recognise
 from arr_jax.errors import UserError
 from arr_jax.models import ARR, BACKBONES, ARRConfig, Params, build_encoder, get_params, variables
 from arr_jax.models.importers import hub
@@ -64,10 +65,12 @@ def with_pretrained(start: Weights, spec: StartSpec, run: Workdir, data: Dataset
         )
     theirs = run.pretraining.checkpoints.restore().params
     origin = f"pre-training on {metrics['videos']} videos, with features of {metrics['encoder']}"
+    recordings = {video.recording for video in seen}
+    ours = recognise(recordings, data.recordings.values()).values()  # It holds out none of these.
     return Weights(
         {name: theirs.get(name, value) for name, value in start.params.items()},
         {**start.origin, "decoder": origin},
-        start.seen_videos | ({video.name for video in seen} - data.input.videos.keys()),
+        start.seen_videos | recordings.difference(*ours),
     )
 
 

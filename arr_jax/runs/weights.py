@@ -6,6 +6,7 @@ from typing import Any
 
 from flax import nnx
 
+from arr_jax.data.recordings import Recording
 from arr_jax.errors import UserError
 from arr_jax.models import Params, compress, frozen_names, get_params
 from arr_jax.models.importers.naming import resample_frames
@@ -15,7 +16,7 @@ from arr_jax.models.importers.naming import resample_frames
 class Weights:
     params: Params
     origin: Mapping[str, str] = dataclasses.field(default_factory=dict)  # By part, in words.
-    seen_videos: frozenset[str] = frozenset()  # The videos that these weights have learned from.
+    seen_videos: frozenset[Recording] = frozenset()  # The videos that they have learned from.
 
     def part(self, part: str) -> Params:
         """The weights of the `encoder` or the `decoder`, under that module's own names."""
@@ -23,7 +24,7 @@ class Weights:
         return {name.removeprefix(f"{part}."): self.params[name] for name in own}
 
     def with_part(
-        self, part: str, params: Params, origin: str, seen: frozenset[str] = frozenset()
+        self, part: str, params: Params, origin: str, seen: frozenset[Recording] = frozenset()
     ) -> "Weights":
         params = self.params | {f"{part}.{name}": value for name, value in params.items()}
         return Weights(params, {**self.origin, part: origin}, self.seen_videos | seen)

@@ -9,32 +9,21 @@ from typing import Any
 
 import filelock
 
-from arr_jax.config.defaults import Settings
+from arr_jax.config.defaults import Settings, footage_folders
 from arr_jax.config.parsing import as_document, from_document
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.footage import Footage
+from arr_jax.data.recordings import Past, recognise
 from arr_jax.errors import UserError
 from arr_jax.evaluation import Predictions, Results
 from arr_jax.files import opening, read_json, write_json
 from arr_jax.parallel import hosts
 from arr_jax.runs.checkpoints import Checkpoints
+from arr_jax.runs.provenance import FORMAT_VERSION, Provenance
 from arr_jax.runs.recipe import Recipe
 from arr_jax.runs.storage import Folder
 from arr_jax.runs.weights import Weights
 from arr_jax.vocabulary import Vocabulary
-
-FORMAT_VERSION = 1
-
-
-@dataclasses.dataclass(frozen=True)
-class Provenance:
-    """What `run.json` holds: what a run started from, and what it learned from."""
-
-    started_from: dict[str, str]  # The origin of the "encoder" and of the "decoder".
-    data_digest: str  # As in `Recipe`.
-    videos: list[str]  # The videos that it trains on.
-    inherited_videos: list[str]  # The videos behind its starting weights or its features.
-    kind: str
 
 
 class Pretraining:
@@ -135,7 +124,13 @@ class Workdir:
     def require_recipe(self, recipe: Recipe, free: tuple[str, ...] = ()) -> None:
         """Refuses a recipe that is not this run's, apart from its `free` keys."""
         self._require_kind(recipe.kind)
-        if changes := self.recipe().differences(recipe, free, self.is_trained):
+        stored = self.recipe()
+        if not stored.footage:  # Release 0.1 recorded none, but its folders may still be there.
+            stored = stored.with_footage()
+        self.require_unchanged(stored.differences(recipe, free, self.is_trained))
+
+    def require_unchanged(self, changes: Sequence[str]) -> None:
+        if changes:
             raise UserError(
                 f"{self} holds a different run: {'; '.join(changes)}. Undo that, or train in "
                 f"another --workdir. To build on this run there, set --config.init_from={self}."
@@ -173,11 +168,19 @@ class Workdir:
 
     def create(self, recipe: Recipe, data: Dataset, start: Weights) -> None:
         """Records a run that is about to train from the weights `start`."""
-        videos = sorted({target.video for target in data.targets(data.training)})
-        inherited = sorted(start.seen_videos)
-        past = Provenance(dict(start.origin), recipe.data_digest, videos, inherited, recipe.kind)
-        manifest = {"format_version": FORMAT_VERSION} | dataclasses.asdict(past)
-        self.write({"run.json": manifest, "vocabulary.json": dataclasses.asdict(data.vocabulary)})
+        past = Provenance(
+            format_version=1 if data.is_version_1 else FORMAT_VERSION,
+            kind=recipe.kind,
+            started_from=dict(start.origin),
+            videos=sorted({segment.video for segment in data.training}),
+            recordings=list(data.recordings.values()),
+            inherited_videos=list(start.seen_videos),
+            data_digest=recipe.data_digest,
+            media=dict(recipe.media),
+            footage=recipe.footage,
+        )
+        vocabulary = dataclasses.asdict(data.vocabulary)
+        self.write({"run.json": past.to_dict(), "vocabulary.json": vocabulary})
         self.write_settings(recipe.settings)
 
     def write_settings(self, settings: Settings) -> None:
@@ -185,8 +188,7 @@ class Workdir:
         stored = {k: v for k, v in settings.items() if not k.startswith("distributed.")}
         for key in ("data.annotations", "data.media", "data.cache"):
             stored[key] = stored[key] and Path(stored[key]).expanduser().absolute()
-        folders = stored["pretrain.videos"]
-        stored["pretrain.videos"] = [Path(x).expanduser().absolute() for x in folders]
+        stored["pretrain.videos"] = footage_folders(settings)
         self.write({"config.json": as_document(stored)})
 
     def write_results(self, results: Results, predictions: Predictions) -> None:
@@ -206,16 +208,7 @@ class Workdir:
         return self.path / "scores" / f"{split}.npz"
 
     def provenance(self) -> Provenance:
-        manifest = read_json(self._manifest)
-        version = manifest.pop("format_version", None)
-        if version is None:
-            raise UserError(f"{self._manifest} is not arr_jax's. Choose another --workdir.")
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"{self} has format version {version}, and this arr_jax reads up to "
-                f"{FORMAT_VERSION}. Upgrade arr_jax."
-            )
-        return Provenance(**manifest)
+        return Provenance.read(self._manifest)
 
     def settings(self) -> Settings:
         self.provenance()  # A newer format's keys would be reported as unknown.
@@ -223,7 +216,18 @@ class Workdir:
 
     def recipe(self) -> Recipe:
         past = self.provenance()
-        return Recipe(self.settings(), past.data_digest, past.kind)
+        return Recipe(self.settings(), past.kind, past.data_digest, past.media, past.footage)
+
+    def past(self, goes_on: bool) -> Past:
+        """What this run has settled about its data: for itself if it `goes_on`, or for an heir."""
+        past, width = self.provenance(), self.settings()["model.encoder.width"]
+        is_version_1 = goes_on and past.format_version == 1
+        # Its own sides stand, though an earlier run may have trained on what it holds out.
+        found = recognise(past.inherited_videos, past.recordings).values()
+        others = set(past.inherited_videos).difference(*found)
+        return Past(
+            [*past.recordings, *(x._replace(split="") for x in others)], width, is_version_1
+        )
 
     def vocabulary(self) -> Vocabulary:
         stored = read_json(self.path / "vocabulary.json")
@@ -237,8 +241,7 @@ class Workdir:
     def restore(self) -> Weights:
         """The run's latest weights, with what they started from and have learned from."""
         past = self.provenance()
-        seen = frozenset({*past.videos, *past.inherited_videos})
-        return Weights(self.checkpoints.restore().params, past.started_from, seen)
+        return Weights(self.checkpoints.restore().params, past.started_from, past.seen)
 
     def _require_kind(self, kind: str) -> None:
         if self.kind() not in (kind, None):

@@ -8,9 +8,9 @@ from flax import nnx
 
 from arr_jax.config.experiment import PretrainSpec
 from arr_jax.data import footage
-from arr_jax.data.dataset import held_out_videos
 from arr_jax.data.footage import Corpus, StepWindows
 from arr_jax.data.inputs import FeatureInput
+from arr_jax.data.splits import hold_out
 from arr_jax.errors import UserError
 from arr_jax.evaluation.feature_errors import feature_errors
 from arr_jax.models import abstract, get_params
@@ -82,7 +82,7 @@ def _windows(
             "why. Add longer ones to pretrain.videos, or lower data.num_clips."
         )
 
-    held = held_out_videos(ends, "pretrain", _HELD_OUT_SHARE)
+    held = hold_out({key: corpus.groups[key] for key in ends}, "pretrain", _HELD_OUT_SHARE)
     kept = [key for key in ends if key not in held]
     listed = f" {folder.skipped} lists the {len(skipped)} skipped." if skipped else ""
     logger.info("Pre-training on %d videos, and testing on %d.%s", len(kept), len(held), listed)

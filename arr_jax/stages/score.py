@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from arr_jax.config.experiment import ScoreSpec
-from arr_jax.data import pipeline
+from arr_jax.data import digests, pipeline
+from arr_jax.data.dataset import Dataset
+from arr_jax.data.recordings import Recording, recognise
+from arr_jax.data.segments import Segment
 from arr_jax.data.windows import Windows
 from arr_jax.evaluation import Predictions, Results, baselines, bootstrap, evaluator, submission
 from arr_jax.models import ARR, abstract
@@ -19,6 +22,7 @@ def score(
     training: Windows,
     scored: Windows,
     weights: Weights,
+    last_step: int,  # The step at which the run is finished.
     output: Path | None,
 ) -> tuple[Results, Predictions]:
     """Saves the metrics and each target's scores, and an EK100 submission to any `output`."""
@@ -31,7 +35,7 @@ def score(
     with contextlib.closing(batches):
         probabilities, recognition = evaluator.evaluate(scorer, batches, len(scored))
 
-    plain = predictions = Predictions(data.vocabulary, scored.targets, probabilities)
+    plain = predictions = Predictions(data.vocabulary, scored.targets, probabilities, data.groups)
     classes, strength = len(data.vocabulary.actions), spec.prior_adjustment
     if strength:
         predictions = plain.adjusted(baselines.action_counts(training, classes), strength)
@@ -46,14 +50,22 @@ def score(
         if strength:
             measured |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
 
-    past, seen_targets = run.provenance(), set(training.targets)
-    seen_videos = set(past.inherited_videos)
+    past, step = run.provenance(), run.checkpoints.latest_step
+    scored_with = {
+        "data.annotations": digests.of_targets(data, data.labelled),
+        "targets": digests.of_targets(data, scored.targets),
+        "data.media": digests.of_set(digests.of_media(data, data.labelled)),
+        "pretrain.videos": past.footage,
+        **spec.settings,
+        "unfinished_at": step if step < last_step else None,
+    }
     results = Results(
         split=data.sides.scored,
         targets=len(scored),
         input=spec.input,
-        trained_on_split=any(s in seen_targets or s.video in seen_videos for s in scored.targets),
-        step=run.checkpoints.latest_step,
+        trained_on_split=_has_seen(data, scored.targets, past.inherited_videos),
+        step=step,
+        scored_with=scored_with,
         dtype=model.dtype,
         started_from=past.started_from,
         pretrain=run.pretraining.metrics(),
@@ -64,3 +76,13 @@ def score(
     if output and hosts.is_main():
         submission.write(output, predictions, spec.supervision)
     return results, predictions
+
+
+def _has_seen(data: Dataset, targets: list[Segment], inherited: list[Recording]) -> bool:
+    """Whether the run trained on a target or a copy of its video, or `inherited` that video."""
+    if not set(data.training).isdisjoint(targets):
+        return True
+    videos, trained = {s.video for s in targets}, {s.video for s in data.training}
+    contents = {data.recordings[video].content for video in trained} - {""}
+    copies = {video for video in videos - trained if data.recordings[video].content in contents}
+    return bool(copies or videos & recognise(inherited, data.recordings.values()).keys())

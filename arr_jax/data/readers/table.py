@@ -1,11 +1,15 @@
-"""Reads a user's own table: `video, start, stop, action`, and optionally `verb, noun, split`."""
+"""Reads a user's own table: `video, start, stop, action`, and any `verb, noun, split, group`."""
 
 from pathlib import Path
 
 from arr_jax.data.readers.rows import Row, parse_rows, read_rows, span_reader
 from arr_jax.data.segments import UNSPLIT, Annotations, Segment
+from arr_jax.data.text import some_of
 from arr_jax.errors import UserError
 from arr_jax.vocabulary import Vocabulary
+
+_REQUIRED = ("video", "start", "stop", "action")
+_OPTIONAL = ("verb", "noun", "split", "group")
 
 
 def read_table(path: Path, background: str) -> Annotations:
@@ -15,8 +19,7 @@ def read_table(path: Path, background: str) -> Annotations:
             "Give the file, or set data.format to the folder's format."
         )
     problems: list[str] = []
-    required, optional = ("video", "start", "stop", "action"), ("verb", "noun", "split")
-    table = read_rows(path, required, problems, optional)
+    table = read_rows(path, _REQUIRED, problems, _OPTIONAL)
     vocabulary = _vocabulary(table.rows, background, problems)
     classes = {action: i for i, action in enumerate(vocabulary.actions)}
     span = span_reader(table, "start", "stop")
@@ -32,7 +35,25 @@ def read_table(path: Path, background: str) -> Annotations:
     splits: dict[str, list[Segment]] = {}
     for split, segment in parse_rows(table.rows, parse, problems):
         splits.setdefault(split, []).append(segment)
-    return Annotations(vocabulary, splits, problems)
+    groups, notes = _groups(table.rows, problems)
+    return Annotations(vocabulary, splits, problems, groups=groups, notes=notes)
+
+
+def _groups(rows: dict[str, Row], problems: list[str]) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Each video's group, which any one of its rows may give, and a note on videos without."""
+    first: dict[str, str] = {}
+    for origin, row in rows.items():
+        if group := row.get("group"):
+            earlier = first.setdefault(row["video"], origin)
+            if rows[earlier]["group"].casefold() != group.casefold():
+                problems.append(
+                    f"{origin}: {row['video']} is in the group {group!r} here, but in "
+                    f"{rows[earlier]['group']!r} at {earlier}. Give each video one group, or "
+                    "rename the column if it means something else."
+                )
+    groups = {video: rows[origin]["group"].casefold() for video, origin in first.items()}
+    alone = sorted({row["video"] for row in rows.values()} - groups.keys()) if groups else []
+    return groups, (f"These videos have no group: {some_of(alone)}.",) if alone else ()
 
 
 def _vocabulary(rows: dict[str, Row], background: str, problems: list[str]) -> Vocabulary:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from arr_jax.data.recordings import Recording, as_documents, from_documents
 from arr_jax.errors import UserError
 from arr_jax.files import write_json
 
@@ -29,7 +30,7 @@ class Manifest:
 
     interval: float
     encoder: str  # Where its weights came from, in words.
-    trained_on: tuple[str, ...]  # The videos that the encoder has learned from.
+    trained_on: tuple[Recording, ...]  # The videos that the encoder has learned from.
     key: str  # A hash of the encoder's weights and settings.
     folder: Path = Path()
     files: Mapping[str, Entry] | None = None  # By path within `folder`. Version 1 lists none.
@@ -44,14 +45,14 @@ class Manifest:
             if (version := fields["format_version"]) > FORMAT_VERSION:
                 raise UserError(f"{path} is of a newer format. Upgrade arr_jax.")
             listed = None if version == 1 else {k: Entry(**x) for k, x in fields["files"].items()}
-            seen = tuple(fields["trained_on"])
+            seen = tuple(from_documents(fields["trained_on"]))
             return cls(fields["interval"], fields["encoder"], seen, fields["key"], folder, listed)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise UserError(f"cannot read {path} ({error}). Extract the features again.") from None
 
     def write(self) -> None:
         fields = {"format_version": FORMAT_VERSION, "interval": self.interval, "key": self.key}
-        fields |= {"encoder": self.encoder, "trained_on": self.trained_on}
+        fields |= {"encoder": self.encoder, "trained_on": as_documents(self.trained_on)}
         listed = {name: entry._asdict() for name, entry in (self.files or {}).items()}
         write_json(self.folder / MANIFEST, fields | {"files": listed})
 
