@@ -153,3 +153,33 @@ def test_an_export_runs_and_a_new_one_has_its_interface():
     assert released["next"][about["actions"].index(best["action"])] == pytest.approx(
         best["probability"], abs=1e-4
     )
+
+
+def test_a_stored_run_refuses_other_media_while_its_own_is_in_place():
+    arr_jax.train(config_of("on_features"), "on_features")  # It learns where its data is now.
+    shutil.copytree("features", "others")
+    np.save("others/a.npy", -np.load("others/a.npy"))
+    with pytest.raises(arr_jax.UserError, match="learned from other media for a"):
+        arr_jax.train(config_of("on_features", {"data.media": "others"}), "on_features")
+
+    Path("features").rename("moved")
+    arr_jax.train(config_of("on_features", {"data.media": "moved"}), "on_features")
+
+
+def test_a_stored_run_keeps_its_short_names_and_so_its_sides():
+    table = Path("videos/segments.csv")
+    table.write_text(table.read_text().replace("\nc,", "\nvideos/c.avi,"))
+    arr_jax.evaluate("finished", PLACES)
+    assert set(np.load("finished/scores/val.npz")["video"]) == {"c"}
+
+
+def test_a_run_that_starts_from_a_stored_one_knows_what_that_saw():
+    table = Path("videos/segments.csv")
+    text = table.read_text().replace("\na,", "\nvideos/a.avi,")
+    table.write_text(text.replace("train", "x").replace("val", "train").replace(",x", ",val"))
+    config = config_of("finished", {"init_from": "finished", "train.steps": 1})
+    assert arr_jax.train(config, "swapped")["trained_on_split"] is True
+
+    table.write_text(text.replace(",split", ",other"))
+    assert arr_jax.train(config, "automatic")["trained_on_split"] is False
+    assert set(np.load("automatic/scores/val.npz")["video"]) == {"c"}
