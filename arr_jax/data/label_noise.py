@@ -10,6 +10,8 @@ from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL
 from arr_jax.vocabulary import Vocabulary, part_indices
 
+_MOST_CACHED = 1 << 28  # A class's list of mistakes can be as long as the training set.
+
 
 class LabelNoise:
     """Replaces a `share` of the clips' labels, each by that of a random training segment.
@@ -22,7 +24,8 @@ class LabelNoise:
         self._parts = [part_indices(names) for names in vocabulary.parts]
         actions = np.array([segment.action for segment in training], np.int32)
         self._actions = actions[actions != self._unknown]
-        self._mistakes = functools.cache(self._list_mistakes)
+        most_lists = 1 + _MOST_CACHED // max(len(self._actions), 1)
+        self._mistakes = functools.lru_cache(most_lists)(self._list_mistakes)
 
     def __call__(self, labels: Int[np.ndarray, " t"], rng: np.random.Generator) -> np.ndarray:
         noisy = labels.tolist()
