@@ -1,6 +1,7 @@
 """Stored features are read as they were meant, or refused."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -13,7 +14,7 @@ from arr_jax.data.sources.manifest import MANIFEST
 from arr_jax.runs.starting import starting_encoder
 from arr_jax.stages.extract import Extractor
 from tests.datasets import FPS, feature_dataset, on_features, write_features, write_table
-from tests.helpers import dataset, tiny_config
+from tests.helpers import dataset, tiny_config, write_video
 from tests.test_sources import write_lmdb
 
 
@@ -160,3 +161,18 @@ def test_encoders_of_two_kinds_do_not_share_features_though_they_share_weights()
     weights = starting_encoder(first.start, first.input)
 
     assert len({Extractor(x.extract, x.input, weights).manifest.key for x in (first, second)}) == 2
+
+
+@pytest.mark.parametrize("prepares", [True, False])
+def test_the_cache_sees_a_change_that_leaves_a_videos_size_time_and_ends(tmp_path, prepares):
+    table = write_table(tmp_path, [("v", 2, 3, "cut", "train")], "video,start,stop,action,split")
+    config = tiny_config(
+        tmp_path / ".cache", {"data.annotations": table, "prepare.enabled": prepares}
+    )
+    for shade in (50, 200):
+        frames = np.zeros((48, 64, 64, 3), np.uint8)
+        frames[20:28] = shade
+        os.utime(write_video(tmp_path / "v.avi", frames, 4, "rawvideo", "bgr24"), (1e9, 1e9))
+        arr_jax.extract(config, tmp_path / str(shade))
+
+    assert not np.allclose(np.load(tmp_path / "50/v.npy"), np.load(tmp_path / "200/v.npy"))

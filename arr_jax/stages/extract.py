@@ -157,7 +157,7 @@ class Extractor:
             for path, group in itertools.groupby(encoded, key=lambda pair: pair[0]):
                 values = np.array([feature for _, feature in group])
                 if path not in problems:
-                    self._cache.write(path, values)
+                    self._cache.write(path, videos[path].content, values)
         return problems
 
     def _clips(

@@ -51,7 +51,10 @@ def prepare(input: Input) -> Input:
     hosts.share_out(fill, sorted(input.videos))
     stored = {name: store.find(x.path, input.from_first_frame) for name, x in raw.items()}
     if changed := [name for name, video in stored.items() if video is None]:
-        raise UserError(f"{changed[0]} changed while it was being prepared. Run this again.")
+        raise UserError(
+            f"{changed[0]} changed while it was being prepared, or has another video's size, ends "
+            "and modification time. Touch it, and run this again."
+        )
     return dataclasses.replace(input, videos={**input.videos, **stored})
 
 

@@ -39,7 +39,7 @@ class FeatureCache:
         with contextlib.suppress(UserError):
             features, checksum = self.open(path, start, source), _checksum_file(path)
             if checksum.exists():
-                is_sound = checksum.read_bytes() == features.content.encode()
+                is_sound = checksum.read_bytes() == f"{source} {features.content}".encode()
             else:
                 is_sound = video is None or Picture.of(video).is_plain
             if is_sound:
@@ -51,12 +51,12 @@ class FeatureCache:
         """The features of a video that has the content `source`, and its first frame at `start`."""
         return Array(path).as_clips(self.manifest, start, source)
 
-    def write(self, path: Path, values: Float[np.ndarray, "clips d"]) -> None:
+    def write(self, path: Path, source: str, values: Float[np.ndarray, "clips d"]) -> None:
         with replacing(path, shared=True) as partial:
             with partial.open("wb") as file:
                 np.save(file, values)
             with replacing(_checksum_file(path)) as checksum:
-                checksum.write_text(content_of(values))
+                checksum.write_text(f"{source} {content_of(values)}")
 
 
 def _checksum_file(path: Path) -> Path:

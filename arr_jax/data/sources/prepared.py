@@ -79,6 +79,8 @@ class FrameStore:
                 return None
         except (FileNotFoundError, ValueError):
             return None
+        if index.get("content", content := file_content(source)) != content:
+            return None
         if "delay" not in index:  # Release 0.1 wrote it, and took every picture for plain.
             if not (picture := Picture.of(source)).is_plain:
                 return None
@@ -86,8 +88,9 @@ class FrameStore:
         start = 0.0 if from_first_frame else index["delay"]
         shape = index["height"], index["width"]
         duration, times = start + index["duration"], start + np.array(index["times"])
-        content, delay = file_content(source), index["delay"]
-        return PreparedVideo(source, content, records, delay, start, duration, shape, times)
+        return PreparedVideo(
+            source, content, records, index["delay"], start, duration, shape, times
+        )
 
     def times(self, video: Video) -> Float[np.ndarray, " frames"]:
         """Which frames to store: the first, and those shown every 1 / `fps` on, each once."""
@@ -107,7 +110,7 @@ class FrameStore:
                 raise UserError(f"cannot write {records}: {error}. Check data.cache.") from None
         height, width = video.frame_shape(self.short_side)
         index: dict[str, Any] = {"duration": video.duration - video.start, "delay": video.delay}
-        index |= {"height": height, "width": width}
+        index |= {"height": height, "width": width, "content": video.content}
         index |= {"bytes": records.stat().st_size, "source": str(video.path)}
         write_json(records.with_suffix(".json"), index | {"times": times.tolist()}, shared=True)
 
