@@ -10,6 +10,7 @@ import pytest
 import arr_jax
 from arr_jax import UserError
 from arr_jax.config.parsing import with_values
+from arr_jax.data.recordings import Recording, recognise
 from tests.datasets import (
     actions_of,
     feature_dataset,
@@ -241,3 +242,8 @@ def test_breakfasts_holdout_shares_no_person_with_training(shared):
     trained, held = ({s.video[:3] for s in x} for x in (data.training, data.segments("holdout")))
 
     assert len(trained | held) == 39 and 4 <= len(held) <= 12 and not trained & held
+
+
+def test_videos_of_one_file_name_are_recognised_without_comparing_each_with_all():
+    known, ours = ([Recording(f"{x}{i}/video", "", "2.00") for i in range(50)] for x in "ab")
+    assert [len(same) for same in recognise(known, ours).values()] == [1] * 50

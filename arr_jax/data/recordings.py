@@ -43,12 +43,13 @@ def recognise(known: Iterable[Recording], ours: Iterable[Recording]) -> dict[str
     unclaimed, strangers = set(known), list(ours)
     found: dict[str, list[Recording]] = {}
     for known_keys, our_keys, fits in _RULES:
-        index = collections.defaultdict(list)
-        for recording in sorted(unclaimed):
-            for key in known_keys(recording):
-                index[key].append(recording)
+        index: dict[Hashable, dict[Hashable, Recording]] = collections.defaultdict(dict)
+        for x in sorted(unclaimed):
+            for key in known_keys(x):  # One of each kind stands for all, or thousands could match.
+                index[key].setdefault((x.split, x.first_start, bool(x.content)), x)
         for video in strangers:
-            if same := [x for key in our_keys(video) for x in index.get(key, ()) if fits(x, video)]:
+            candidates = (x for key in our_keys(video) for x in index.get(key, {}).values())
+            if same := [x for x in candidates if fits(x, video)]:
                 found[video.name] = same
                 unclaimed.difference_update(same)
         strangers = [video for video in strangers if video.name not in found]

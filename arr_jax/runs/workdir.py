@@ -221,13 +221,12 @@ class Workdir:
     def past(self, goes_on: bool) -> Past:
         """What this run has settled about its data: for itself if it `goes_on`, or for an heir."""
         past, width = self.provenance(), self.settings()["model.encoder.width"]
-        is_version_1 = goes_on and past.format_version == 1
-        # Its own sides stand, though an earlier run may have trained on what it holds out.
-        found = recognise(past.inherited_videos, past.recordings).values()
-        others = set(past.inherited_videos).difference(*found)
-        return Past(
-            [*past.recordings, *(x._replace(split="") for x in others)], width, is_version_1
-        )
+        if goes_on:
+            return Past(past.recordings, width, past.format_version == 1)
+        # An heir also keeps in training what only an earlier run had.
+        shared = recognise(past.inherited_videos, past.recordings).values()
+        earlier = set(past.inherited_videos).difference(*shared)
+        return Past([*past.recordings, *(x._replace(split="") for x in earlier)], width)
 
     def vocabulary(self) -> Vocabulary:
         stored = read_json(self.path / "vocabulary.json")
