@@ -104,6 +104,18 @@ def test_pretraining_videos_may_move_or_be_deleted_but_not_change(cache, tmp_pat
     assert pretrain("moved") == first
 
 
+def test_a_run_remembers_pretraining_videos_that_were_deleted_before_it_trained(cache, tmp_path):
+    write_noise_video(tmp_path / "clips/a.mkv", "a")
+    config = tiny_config(cache, {"pretrain.steps": 2, "pretrain.videos": [tmp_path / "clips"]})
+    arr_jax.pretrain(config, tmp_path / "run")
+    shutil.rmtree(tmp_path / "clips")
+    arr_jax.train(config, tmp_path / "run")
+
+    write_noise_video(tmp_path / "clips/a.mkv", "b")
+    with pytest.raises(UserError, match=r"pretrain\.videos"):
+        arr_jax.train(config, tmp_path / "run")
+
+
 def row_sizes(tmp_path, *runs):
     """For each table of the runs' report, how many runs each of its rows has."""
     arr_jax.report([tmp_path / run for run in runs], tmp_path / "page.html")

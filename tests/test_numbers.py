@@ -50,6 +50,10 @@ def test_scoring_needs_no_table_of_classes_by_classes(tmp_path):
 def test_an_action_that_opens_every_video_is_learned(tmp_path):
     names = list("abcdef")
     config = feature_dataset(tmp_path, names, {"train.steps": 80, "train.learning_rate": 0.01})
-    rows = [(0.5, 2, "open"), (3, 4, "cut"), (5, 6, "cut"), (7, 8, "cut")]
+    rows = [(0.5, 0.9, "open"), (3, 4, "cut"), (5, 6, "cut"), (7, 8, "cut")]
     write_table(tmp_path, [(name, *row) for name in names for row in rows])
-    assert arr_jax.train(config, tmp_path / "run")["action"]["mean_top1"] == 100
+
+    arr_jax.train(config, tmp_path / "run")
+
+    scores = np.load(tmp_path / "run/scores/val.npz")
+    assert scores["probabilities"][scores["start"] == 0.5, 1].min() > 0.9

@@ -15,6 +15,7 @@ import arr_jax
 from arr_jax.config.parsing import with_values
 from arr_jax.main import main
 from tests.helpers import assert_same_log, results
+from tests.test_identity import row_sizes
 
 PLACES = {"data.annotations": "videos/segments.csv", "data.cache": "cache"}
 
@@ -183,3 +184,15 @@ def test_a_run_that_starts_from_a_stored_one_knows_what_that_saw():
     table.write_text(text.replace(",split", ",other"))
     assert arr_jax.train(config, "automatic")["trained_on_split"] is False
     assert set(np.load("automatic/scores/val.npz")["video"]) == {"c"}
+
+
+def test_stored_runs_that_differ_in_pretraining_videos_get_other_rows():
+    config = json.loads(Path("on_labels/config.json").read_text())
+    config["pretrain"]["videos"] = ["/gone"]
+    shutil.copytree("on_labels", "other")
+    Path("other/config.json").write_text(json.dumps(config))
+
+    assert row_sizes(Path(), "on_labels", "other") == [[1, 1]]
+    for run in ("on_labels", "other"):
+        arr_jax.evaluate(run, PLACES)
+    assert row_sizes(Path(), "on_labels", "other") == [[1, 1]]

@@ -57,15 +57,8 @@ def open_data(
 def recipe_of(experiment: Experiment, run: Workdir, data: Dataset, kind: str = "arr") -> Recipe:
     """The experiment's recipe. Refuses other media for a run that did not record its own."""
     recipe = Recipe.of(experiment.settings, data, kind)
-    if data.is_version_1:
-        spec, last_read = experiment.data, resolve(config_of(run)).data.media_folder()
-        if last_read != spec.media_folder().absolute():
-            try:
-                there = dataclasses.replace(spec, media=last_read)
-                old = loading.dataset(there, experiment.input, run.past(goes_on=True))
-            except UserError:  # It has moved, so there is nothing to compare with.
-                return recipe
-            run.require_unchanged(Recipe.of(experiment.settings, old, kind).other_media(recipe))
+    if data.is_version_1 and (earlier := _as_last_read(experiment, run)):
+        run.require_unchanged(Recipe.of(experiment.settings, earlier, kind).other_media(recipe))
     return recipe
 
 
@@ -105,6 +98,18 @@ def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def as_output(given: PathLike | None) -> Path | None:
     return Path(given).expanduser() if given else None
+
+
+def _as_last_read(experiment: Experiment, run: Workdir) -> Dataset | None:
+    """The dataset on the media that `run` last read, if that lay elsewhere and is still there."""
+    spec, stored = experiment.data, resolve(config_of(run)).data
+    if not stored.annotations or stored.media_folder() == spec.media_folder().absolute():
+        return None
+    there = dataclasses.replace(spec, media=stored.media_folder())
+    try:
+        return loading.dataset(there, experiment.input, run.past(goes_on=True))
+    except UserError:
+        return None
 
 
 def _join_hosts(values: Mapping[str, Any]) -> None:

@@ -39,20 +39,19 @@ def of_subactions(results: dict[str, Any]) -> Table:
 def across(runs: Sequence[Workdir]) -> list[Table]:
     """A table for each task, and in it a row for the runs that differ only in fold and seed."""
     tasks: dict[Any, Groups] = collections.defaultdict(dict)
-    target_lists: dict[Any, list[str]] = collections.defaultdict(list)  # Within each fold.
+    target_lists: dict[Any, dict[str, int]] = collections.defaultdict(dict)
     for run in runs:
         if not ((results := run.results()) and results.action):
             raise UserError(f"{run} has no scores of anticipation to compare. Leave it out.")
         recipe = run.recipe()
         settings, how = recipe.settings, results.scored_with or _as_stored(recipe, results)
         data = how["data.annotations"], run.vocabulary(), results.split
+        # Folds score different targets, so the n-th list of one fold goes with that of the others.
         lists = target_lists[data, settings["data.fold"]]
-        lists += [] if how["targets"] in lists else [how["targets"]]
+        variant = lists.setdefault(how["targets"], len(lists))
         question = settings["data.anticipation_time"], results.input == "labels"
         row = recipe.row(how) | {("trained_on_split", results.trained_on_split)}
-        tasks[data, lists.index(how["targets"]), question].setdefault(row, []).append(
-            (run, results)
-        )
+        tasks[data, variant, question].setdefault(row, []).append((run, results))
     return [_of_task(groups) for groups in tasks.values()]
 
 

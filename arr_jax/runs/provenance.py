@@ -17,9 +17,7 @@ class Provenance:
     kind: str
     started_from: dict[str, str]  # The origin of the "encoder" and of the "decoder".
     videos: list[str]  # The names of the videos that it trains on.
-    recordings: list[
-        Recording
-    ]  # All of its dataset's videos. Version 1 has only those it trains on.
+    recordings: list[Recording]  # All of its videos. Release 0.1 stored only the names above.
     inherited_videos: list[Recording]  # The videos behind its starting weights or its features.
     # The rest are as in `Recipe`.
     data_digest: str
@@ -41,15 +39,12 @@ class Provenance:
         return cls(**fields)
 
     def to_dict(self) -> dict[str, Any]:
-        lists = {
-            name: as_documents(getattr(self, name)) for name in ("recordings", "inherited_videos")
-        }
-        return vars(self) | lists
+        recordings, inherited = as_documents(self.recordings), as_documents(self.inherited_videos)
+        return vars(self) | {"recordings": recordings, "inherited_videos": inherited}
 
     @property
     def seen(self) -> frozenset[Recording]:
         """The videos that the run's weights have learned from, here or before."""
-        trained = set(self.videos)
-        return frozenset(
-            [*(x for x in self.recordings if x.name in trained), *self.inherited_videos]
-        )
+        names = set(self.videos)
+        own = (video for video in self.recordings if video.name in names)
+        return frozenset([*own, *self.inherited_videos])

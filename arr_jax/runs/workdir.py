@@ -177,7 +177,7 @@ class Workdir:
             inherited_videos=list(start.seen_videos),
             data_digest=recipe.data_digest,
             media=dict(recipe.media),
-            footage=recipe.footage,
+            footage=recipe.footage or (self.provenance().footage if self.kind() else ""),
         )
         vocabulary = dataclasses.asdict(data.vocabulary)
         self.write({"run.json": past.to_dict(), "vocabulary.json": vocabulary})

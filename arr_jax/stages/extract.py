@@ -105,9 +105,8 @@ class Extractor:
                 logger.info("Computing the features of %d of the videos.", len(missing))
                 raise_problems(list(self._compute({paths[k]: videos[k] for k in missing}).values()))
             for name in missing:
-                found[name] = self._cache.open(
-                    paths[name], videos[name].start, videos[name].content
-                )
+                video = videos[name]
+                found[name] = self._cache.open(paths[name], video.start, video.content)
 
         hosts.share_out(compute, sorted(videos))
         return {name: found[name] for name in videos}

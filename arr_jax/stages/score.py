@@ -51,11 +51,12 @@ def score(
             measured |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
 
     past, step = run.provenance(), run.checkpoints.latest_step
+    folders = run.settings()["pretrain.videos"]  # Their paths stand in where there is no hash.
     scored_with = {
         "data.annotations": digests.of_targets(data, data.labelled),
         "targets": digests.of_targets(data, scored.targets),
         "data.media": digests.of_set(digests.of_media(data, data.labelled)),
-        "pretrain.videos": past.footage,
+        "pretrain.videos": past.footage or (digests.of_set(folders) if folders else ""),
         **spec.settings,
         "unfinished_at": step if step < last_step else None,
     }
