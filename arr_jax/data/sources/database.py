@@ -25,8 +25,7 @@ _one_scan_at_a_time = threading.Lock()  # Threads would trade the GIL at every k
 def open_database(folder: Path) -> lmdb.Environment:
     folder = folder.resolve()
     try:
-        options = {"readonly": True, "lock": False, "readahead": False}
-        database = _databases.get(folder) or lmdb.open(str(folder), **options)
+        database = _databases.get(folder) or lmdb.open(str(folder), readonly=True, lock=False)
     except lmdb.Error as error:
         raise UserError(f"cannot read the LMDB {error}. Download it again.") from None
     # Reading past the end of a mapped file would kill the process.
