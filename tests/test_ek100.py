@@ -12,6 +12,7 @@ import arr_jax
 from arr_jax.data.readers.rulstm import read_rulstm
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.main import main
+from tests.datasets import rng_of
 from tests.helpers import write_files, write_video
 from tests.test_benchmark_readers import EPIC
 
@@ -105,9 +106,7 @@ def test_the_config_runs_from_real_rows_and_stand_in_videos_to_a_submission(epic
             writer.writerows(rows)
         for rate, video in videos.items():
             (folder := tmp_path / "media" / video[:3] / "videos").mkdir(parents=True, exist_ok=True)
-            frames = np.random.default_rng(0).integers(
-                256, size=(int(20 * rate), 32, 48, 3), dtype=np.uint8
-            )
+            frames = rng_of(video).integers(256, size=(int(20 * rate), 32, 48, 3), dtype=np.uint8)
             write_video(
                 folder / f"{video}.MP4", frames, rate, "libx264", "yuv420p", {"preset": "ultrafast"}
             )

@@ -8,7 +8,7 @@ import pytest
 import arr_jax
 from arr_jax import UserError
 from arr_jax.data import demo, loading, text
-from arr_jax.data.sources import video
+from arr_jax.data.sources import picture
 from arr_jax.runs.workdir import Workdir
 from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
 
@@ -112,22 +112,26 @@ def test_training_passes_over_a_damaged_checkpoint_and_evaluation_names_it(
 def test_a_video_that_goes_bad_is_named_in_training_and_in_evaluation(run, cache, tmp_path):
     folder = shutil.copytree(demo.render(cache, 3).parent, tmp_path / "videos")
     changes = {"data.annotations": folder / "segments.csv"}
-    for path in folder.glob("*.mp4"):
-        values = np.fromfile(path, np.uint8)
-        values[len(values) // 4 : len(values) // 2] = 0
-        values.tofile(path)
 
-    with pytest.raises(UserError, match=r"demo_00[02]\.mp4: it is damaged around"):
-        arr_jax.train(tiny_config(cache, changes), tmp_path / "new")
+    def damage(pattern):
+        for path in folder.glob(pattern):
+            values = np.fromfile(path, np.uint8)
+            values[len(values) // 4 : len(values) // 2] = 0
+            values.tofile(path)
+
+    damage("demo_001.mp4")
     with pytest.raises(UserError, match=r"demo_001\.mp4: it is damaged around"):
         arr_jax.evaluate(run, changes)
+    damage("demo_00[02].mp4")
+    with pytest.raises(UserError, match=r"demo_00[02]\.mp4: it is damaged around"):
+        arr_jax.train(tiny_config(cache, changes), tmp_path / "new")
 
 
 @pytest.mark.parametrize(
     ("module", "limit", "message"),
     [
         (text, "MOST_BYTES", "over the limit"),
-        (video, "MOST_SIDE", "pixels a side"),
+        (picture, "MOST_SIDE", "pixels a side"),
         (loading, "MOST_CLASSES", "8 classes"),
     ],
 )

@@ -192,7 +192,9 @@ def test_every_public_name_is_there():
 def test_check_prints_only_json(cache, capsys):
     assert main(["check", *tiny_flags(cache)]) == 0
     splits = {"train": {"videos": 2, "targets": 40}, "val": {"videos": 1, "targets": 20}}
-    assert json.loads(capsys.readouterr().out) == {"classes": 8, "splits": splits}
+    rare = "hold blue, hold green, lift blue, slide green, slide red"
+    note = f"These classes have fewer than 5 training examples: {rare}."
+    assert json.loads(capsys.readouterr().out) == {"classes": 8, "splits": splits, "notes": [note]}
 
 
 def test_evaluate_takes_its_config_from_the_workdir(trained, tmp_path, capsys):
