@@ -16,10 +16,14 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 Tree = TypeVar("Tree")
 
-_CPU_OPTIONS = {
-    # XLA's usual schedule holds half as much memory again, and is no faster.
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_cpu_prefer_vector_width": 512,  # Where the CPU has it.
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        # XLA's usual schedule holds half as much memory again, and is no faster.
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+        "xla_cpu_prefer_vector_width": 512,  # Where the CPU has it.
+    },
+    # Atomic sums, and kernels picked by timing, would round differently in each run.
+    "gpu": {"xla_gpu_deterministic_ops": True},
 }
 
 
@@ -92,7 +96,7 @@ class Layout:
 
     @property
     def compiler_options(self) -> dict[str, Any]:
-        return _CPU_OPTIONS if on_cpu() else {}
+        return _COMPILER_OPTIONS.get(jax.default_backend(), {})
 
     def shardings(self, weights: Any) -> Any:
         """Each array's sharding: replicated, or split along the first axis that divides evenly."""
