@@ -6,9 +6,20 @@ import jax
 import pytest
 
 import arr_jax
-from tests.helpers import tiny_config
+from tests.helpers import QUICK_COMPILING, tiny_config
 
 jax.config.update("jax_default_matmul_precision", "highest")  # Accelerators default to fewer bits.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Two workers share any GPU.
+
+# Tiny models take far longer to compile than to run.
+jax.config.update(QUICK_COMPILING, True)
+
+
+@pytest.fixture(autouse=True)
+def optimise_for_real_data(request):
+    jax.config.update(QUICK_COMPILING, "shared" not in request.fixturenames)
+    yield
+    jax.config.update(QUICK_COMPILING, True)
 
 
 @pytest.fixture(scope="session")
@@ -33,9 +44,11 @@ def epic(shared, tmp_path):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compile_each_program_once(tmp_path_factory):
+def compile_each_program_once(tmp_path_factory, worker_id):
+    own = tmp_path_factory.getbasetemp()
+    common = own if worker_id == "master" else own.parent
     settings = {
-        "jax_compilation_cache_dir": str(tmp_path_factory.mktemp("compiled")),
+        "jax_compilation_cache_dir": str(common / "compiled"),
         "jax_persistent_cache_min_compile_time_secs": 0.2,
     }
     for name, value in settings.items():

@@ -23,6 +23,7 @@ from arr_jax.runs.starting import starting_weights
 from arr_jax.stages.prepare import prepare
 from arr_jax.vocabulary import Vocabulary
 
+QUICK_COMPILING = "jax_disable_most_optimizations"
 TINY = {
     "data.demo_videos": 3,  # 40 training targets and 20 held out.
     "data.num_clips": 4,
@@ -179,6 +180,7 @@ def launch(*arguments, prelude="", **environment):
     """Starts `arr` in a process of its own, after the Python statements in `prelude`."""
     program = f"{prelude}\nimport sys, arr_jax.main\nsys.exit(arr_jax.main.main())"
     environment.setdefault("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+    environment.setdefault(QUICK_COMPILING.upper(), str(jax.config.read(QUICK_COMPILING)))
     return subprocess.Popen(
         [sys.executable, "-c", program, *map(str, arguments)],
         env=os.environ | {"JAX_PLATFORMS": "cpu"} | environment,
