@@ -65,8 +65,8 @@ def test_verbs_nouns_splits_and_background(read):
         ("a,0,1,cut,,train", "has no verb"),
         ("a,0,1,cut,slice,train", "has the verb 'slice' here, but 'cut' at"),
         ("a,0,1,Cut,cut,train", "'Cut' is also written 'cut'"),
-        ("a,0,1,cut,cut,tset", "must be train or val"),
-        ("a,0,1,cut,cut,", "must be train or val"),
+        ("a,0,1,cut,cut,tset", "must be train, val or test"),
+        ("a,0,1,cut,cut,", "must be train, val or test"),
     ],
 )
 def test_a_bad_row_is_reported_with_its_line(read, row, message):
@@ -101,3 +101,18 @@ def test_a_point_is_not_guessed_at_among_decimal_commas(read):
 def test_an_unusable_table_is_refused(read, text, encoding, message):
     with pytest.raises(UserError, match=message):
         read(text, encoding)
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (("Training", "Validation", "TEST"), {"train": "a", "val": "b", "test": "c"}),
+        (("train", "test", "test"), {"train": "a", "val": "bc"}),
+    ],
+)
+def test_a_split_column_may_say_validation_and_test(read, names, splits):
+    rows = [f"{video},0,1,cut,{name}" for video, name in zip("abc", names, strict=True)]
+
+    table = read("\n".join(["video,start,stop,action,split", *rows]))
+
+    assert {k: "".join(s.video for s in x) for k, x in table.splits.items()} == splits

@@ -10,6 +10,8 @@ from arr_jax.vocabulary import Vocabulary
 
 _REQUIRED = ("video", "start", "stop", "action")
 _OPTIONAL = ("verb", "noun", "split", "group")
+_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "val")
 
 
 def read_table(path: Path, background: str) -> Annotations:
@@ -27,15 +29,19 @@ def read_table(path: Path, background: str) -> Annotations:
     def parse(origin: str, row: Row) -> tuple[str, Segment]:
         action = classes.get(row["action"], vocabulary.unknown)
         segment = Segment(row["video"], *span(row), action, origin)
-        split = row.get("split", UNSPLIT).lower()
-        if "split" in row and split not in ("train", "val"):
-            raise ValueError(f"the split is {row['split']!r}, but must be train or val")
-        return split, segment
+        if "split" not in row:
+            return UNSPLIT, segment
+        if row["split"].lower() not in _SPLITS:
+            raise ValueError(f"the split is {row['split']!r}, but must be train, val or test")
+        return _SPLITS[row["split"].lower()], segment
 
     splits: dict[str, list[Segment]] = {}
     for split, segment in parse_rows(table.rows, parse, problems):
         splits.setdefault(split, []).append(segment)
     groups, notes = _groups(table.rows, problems)
+    if "test" in splits and "val" not in splits:
+        splits["val"] = splits.pop("test")
+        notes += ("The table has test rows and no val rows, so the test rows are scored as val.",)
     return Annotations(vocabulary, splits, problems, groups=groups, notes=notes)
 
 
