@@ -7,3 +7,4 @@ from arr_jax.models.encoders.vectors import EncoderConfig
 from arr_jax.models.freezing import compress, frozen_names
 from arr_jax.models.heads import CURRENT, NEXT, Head
 from arr_jax.models.params import Params, abstract, get_params, variables, with_params
+from arr_jax.models.timeline import build_model

@@ -14,8 +14,9 @@ from arr_jax.example import Example
 from arr_jax.models.decoder import CausalDecoder, DecoderConfig, Features, Observed
 from arr_jax.models.encoders.registry import build_encoder
 from arr_jax.models.encoders.vectors import EncoderConfig, LabelEmbedding
-from arr_jax.models.heads import Head
+from arr_jax.models.heads import CURRENT, Head
 from arr_jax.models.layers import ALL, LAST, Key, linear, split_key
+from arr_jax.models.memory import MemoryDecoder
 from arr_jax.models.params import Statistic
 from arr_jax.models.recurrent import CELLS, RecurrentDecoder
 from arr_jax.parallel.devices import compute_dtype
@@ -35,6 +36,8 @@ class ARRConfig:
     heads: tuple[Head, ...]
     dtype: str
     ties_actions: bool  # Whether a class has one embedding, for the heads and any label input.
+    is_timeline: bool = False  # Whether it is a `TimelineARR`, which answers at every moment.
+    feature_noise: float = 0.0
 
 
 class Reasoner(nnx.Module):
@@ -49,7 +52,8 @@ class Reasoner(nnx.Module):
         self.projection = (
             None if width == decoded else linear(width, decoded, dtype=dtype, rngs=rngs)
         )
-        self.decoder = DECODERS[config.decoder.kind](config.decoder, dtype=dtype, rngs=rngs)
+        kind = MemoryDecoder if config.is_timeline else DECODERS[config.decoder.kind]
+        self.decoder = kind(config.decoder, dtype=dtype, rngs=rngs)
 
     def reason(
         self, features: Features, observed: Observed, key: Key, positions: slice = ALL
@@ -95,10 +99,16 @@ class ARR(Reasoner):
             for head in self.config.heads
         }
 
-    def predict(self, features: Float[Array, "m t d"], observed: Bool[Array, "m t"]) -> Outputs:
+    def predict(
+        self, features: Float[Array, "m t d"], observed: Bool[Array, "m t"], positions: slice = LAST
+    ) -> Outputs:
         """Each head's probabilities, for evaluation, `predict`, streams and exports alike."""
-        logits = self.decode(features, observed, positions=LAST)
+        logits = self.decode(features, observed, positions=positions)
         return {head.name: head.probabilities(logits[head.name]) for head in self.config.heads}
+
+    def recognise(self, features: Float[Array, "*x d"]) -> Float[Array, "*x a"]:
+        """The logits of each clip's action, from that clip alone."""
+        return self.logits(CURRENT, features)
 
     def logits(self, head: Head, x: Float[Array, "*x d"]) -> Float[Array, "*x a"]:
         return head.logits(getattr(self, head.layer_name), x, self.actions)

@@ -3,9 +3,11 @@
 Axes: `m` windows, `t` positions, `d` width, and `a` classes, the last being *unknown*.
 """
 
+import dataclasses
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import nnx
 from jax.typing import ArrayLike
@@ -69,7 +71,66 @@ class NextActionHead(Head):
         return nnx.softmax(logits[..., :-1])
 
 
+class ClipHead(RecognitionHead):
+    """The action in each clip alone, where `current` has the history too. It is no output."""
+
+    name = "clip"
+
+
+class HistoryHead(Head):
+    """The action at each moment, given all that came before."""
+
+    name, layer_name, loss_name = "current", "current_head", "current_loss"
+    reads_decoder = True
+
+
+@dataclasses.dataclass(frozen=True)
+class SoonHead(Head):
+    """Whether each action starts within each horizon, as a survival model in discrete time.
+
+    A logit is the hazard of an action between one horizon and the next: the chance that it starts
+    there if it has not yet. Its labels are those of `Timeline.waits`.
+    """
+
+    horizons: tuple[float, ...]
+    name, layer_name, loss_name = "soon", "soon_head", "soon_loss"
+    reads_decoder = True
+
+    def build(self, width: int, classes: int, tied: LabelEmbedding | None, rngs: nnx.Rngs) -> Any:
+        zeros, rare = nnx.initializers.zeros, nnx.initializers.constant(-2)
+        shape = len(self.horizons), classes
+        layer = nnx.LinearGeneral(width, shape, kernel_init=zeros, bias_init=rare, rngs=rngs)
+        by_class(layer.kernel, layer.bias, axis=-1)
+        return layer
+
+    def logits(
+        self, layer: Any, x: Float[Array, "*x d"], tied: LabelEmbedding | None
+    ) -> Float[Array, "*x horizons a"]:
+        return layer(x)
+
+    def loss(
+        self,
+        logits: Float[Array, "m t horizons a"],
+        labels: Float[ArrayLike, "m t a"],
+        counted: Bool[ArrayLike, "m t"],
+    ) -> Float[Array, ""]:
+        """The negative log-likelihood. An interval that the video's end cuts counts in part."""
+        upper = np.array(self.horizons, np.float32)[:, None]
+        lower = np.vstack([np.float32(0), upper[:-1]])
+        seconds = jnp.asarray(labels)[..., None, :]
+        waits, watched = seconds[..., :-1], seconds[..., -1:]
+        starts = (lower < waits) & (waits <= upper)
+        survives = (upper < waits) * jnp.clip((watched - lower) / (upper - lower), 0, 1)
+        hazards = logits[..., :-1]
+        losses: Array = (starts + survives) * nnx.softplus(hazards) - starts * hazards
+        return jnp.sum(losses.sum(axis=(-2, -1)), where=jnp.asarray(counted))
+
+    def probabilities(self, logits: Float[Array, "*x horizons a"]) -> Float[Array, "*x h actions"]:
+        return -jnp.expm1(-jnp.cumsum(nnx.softplus(logits[..., :-1]), axis=-2))
+
+
 CURRENT, NEXT = RecognitionHead(), NextActionHead()
+CLIP, HISTORY = ClipHead(), HistoryHead()
 
 
 class TiedClassifier(nnx.Module):
