@@ -23,6 +23,15 @@ class Example(NamedTuple):
     real: Bool[np.ndarray, "*b m"]  # False for windows that are padding.
 
 
+class Stretch(NamedTuple):
+    """`t` consecutive clips of one video, for a model that answers at every moment."""
+
+    clips: Shaped[np.ndarray, "*b t clip"]
+    observed: Bool[np.ndarray, "*b t"]
+    answered: Bool[np.ndarray, "*b t"]  # False for padding, and for clips that are only history.
+    labels: dict[str, Shaped[np.ndarray, "*b t"]]  # Those of `soon` have an axis of classes too.
+
+
 class Steps(NamedTuple):
     """A window of unlabelled video, for pre-training."""
 

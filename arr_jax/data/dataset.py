@@ -3,15 +3,18 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from arr_jax.data.inputs import Input
 from arr_jax.data.recordings import Recording
-from arr_jax.data.segments import Segment, Subsets
+from arr_jax.data.segments import Segment, Subsets, by_video
 from arr_jax.data.sources.media import Spelling
-from arr_jax.data.splits import Group
+from arr_jax.data.splits import Group, shuffled
 from arr_jax.errors import UserError
 from arr_jax.vocabulary import Vocabulary
+
+LEAST_TO_VALIDATE = 20  # In targets.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Sides:
     train: tuple[str, ...] = ("train",)
     scored: str = "val"
     spares_holdout: bool = False  # Whether training leaves out the videos of `holdout`.
+    fold: int = 1
+    folds: int | None = None  # If set, `val` is that fold of so many, in a cross-validation.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +60,31 @@ class Dataset:
         left_out = set(self.segments("holdout")) if self.sides.spares_holdout else set()
         chosen = {segment for split in self.sides.train for segment in self.segments(split)}
         return sorted(chosen - left_out)
+
+    @functools.cached_property
+    def ends(self) -> dict[str, float]:
+        """When each video ends or, where its media does not tell, when its labels do."""
+        by_stop = sorted(itertools.chain(*self.splits.values()), key=lambda segment: segment.stop)
+        durations = {name: video.duration for name, video in self.input.videos.items()}
+        known = {name: x for name, x in durations.items() if math.isfinite(x)}
+        return {segment.video: segment.stop for segment in by_stop} | known
+
+    def validation_videos(self, share: float) -> list[str]:
+        """Whole groups of training videos with about a `share` of the targets, to validate on.
+
+        There are none if they would have too few targets to judge by, or over half of all.
+        """
+        videos = by_video(self.training)
+        counts = {video: len(self.targets(segments)) for video, segments in videos.items()}
+        contents = {video: self.recordings[video].content for video in videos}
+        chosen: list[str] = []
+        total, count = sum(counts.values()), 0
+        wanted = max(share * total, LEAST_TO_VALIDATE) if share else 0
+        for group in shuffled({x: self.groups[x] for x in videos}, contents, "validation"):
+            size = sum(counts[video] for video in group)
+            if count < wanted and count + size <= total / 2:
+                chosen, count = chosen + group, count + size
+        return sorted(chosen) if count >= LEAST_TO_VALIDATE else []
 
     @property
     def labelled(self) -> list[Segment]:

@@ -18,9 +18,10 @@ from arr_jax.data.mismatches import Splits
 from arr_jax.data.recordings import Past, Recording, recognise
 from arr_jax.data.segments import UNSPLIT, Annotations, Segment, by_video
 from arr_jax.data.sources.media import Media, Spelling
-from arr_jax.data.splits import Group, group_videos, hold_out
+from arr_jax.data.splits import Group, group_videos, hold_out, shuffled
 from arr_jax.data.text import some_of
 from arr_jax.errors import UserError, raise_problems
+from arr_jax.example import NO_LABEL
 
 HELD_OUT_SHARE = 0.2
 _ROUNDING_SECONDS = 0.05  # A stop that is no further past the end needs no note.
@@ -36,10 +37,15 @@ def open_dataset(
 ) -> Dataset:
     """Finds and opens the annotated videos, and reports all problems at once.
 
-    A test set's videos are needed only to score it. Of the sorted videos, only `share` are opened.
+    An unlabelled test set's videos are needed only to score it. Of the sorted videos, only `share`
+    are opened.
     """
     problems = list(annotations.problems)
-    used = {k: rows for k, rows in annotations.splits.items() if k != "test" or k == sides.scored}
+    used = {
+        k: rows
+        for k, rows in annotations.splits.items()
+        if k == sides.scored or not (rows and rows[0].action == NO_LABEL)
+    }
     paths = naming.find_files(list(itertools.chain(*used.values())), media, problems)
     fullest = naming.fullest_names(paths)
     names = naming.shortest_names(fullest) if past.is_version_1 else fullest
@@ -64,7 +70,7 @@ def open_dataset(
         splits = _clipped(splits, videos, notes)
         given = [(names[paths[x]], group) for x, group in annotations.groups.items() if x in paths]
         groups = _groups(recordings, given)
-    splits, recordings = _assign_sides(splits, recordings, groups, past)
+    splits, recordings = _assign_sides(splits, recordings, groups, past, sides)
     data = Dataset(
         vocabulary,
         splits,
@@ -130,7 +136,11 @@ def _groups(recordings: Mapping[str, Recording], given: list[tuple[str, str]]) -
 
 
 def _assign_sides(
-    splits: Splits, recordings: Mapping[str, Recording], groups: Mapping[str, Group], past: Past
+    splits: Splits,
+    recordings: Mapping[str, Recording],
+    groups: Mapping[str, Group],
+    past: Past,
+    sides: Sides,
 ) -> tuple[Splits, dict[str, Recording]]:
     """Picks any missing `val`, and then `holdout`. Videos from the `past` keep their sides."""
     known = recognise(() if past.is_version_1 else past.recordings, recordings.values())
@@ -144,10 +154,25 @@ def _assign_sides(
 
     splits = {"train": [], "val": []} | splits
     if (rows := splits.pop(UNSPLIT, None)) is not None:
-        if not (val := pick("val", rows, {"train", "holdout", ""})):
+        val = _fold(recordings, groups, sides) or pick("val", rows, {"train", "holdout", ""})
+        if not val:
             raise too_few_to_split("val")
         splits["train"] = [segment for segment in rows if segment.video not in val]
         splits["val"] = [segment for segment in rows if segment.video in val]
-    sides = {s.video: split for split, rows in reversed(splits.items()) for s in rows}
-    sides |= dict.fromkeys(pick("holdout", splits["train"], {"train"}), "holdout")
-    return splits, {video: x._replace(split=sides[video]) for video, x in recordings.items()}
+    found = {s.video: split for split, rows in reversed(splits.items()) for s in rows}
+    found |= dict.fromkeys(pick("holdout", splits["train"], {"train"}), "holdout")
+    return splits, {video: x._replace(split=found[video]) for video, x in recordings.items()}
+
+
+def _fold(
+    recordings: Mapping[str, Recording], groups: Mapping[str, Group], sides: Sides
+) -> set[str]:
+    """The videos that a cross-validation's fold holds out. There are none outside of one."""
+    if not sides.folds:
+        return set()
+    members = shuffled(groups, {video: x.content for video, x in recordings.items()}, "fold")
+    if len(members) < sides.folds:
+        raise UserError(
+            f"data.folds is {sides.folds}, but there are {len(members)} groups of videos."
+        )
+    return set(itertools.chain(*members[sides.fold - 1 :: sides.folds]))

@@ -11,7 +11,7 @@ from arr_jax.data.inputs import Input
 from arr_jax.data.joining import open_dataset
 from arr_jax.data.readers.formats import FORMATS, Options, read_annotations
 from arr_jax.data.recordings import Past
-from arr_jax.data.segments import Annotations
+from arr_jax.data.segments import UNSPLIT, Annotations
 from arr_jax.data.sources.media import NoMediaError
 from arr_jax.data.text import some_of
 from arr_jax.errors import UserError, listing
@@ -61,7 +61,7 @@ def annotations(spec: DataSpec) -> Annotations:
             f"{source} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
             "Check that its actions are classes, and not ids or free text."
         )
-    _require_options_apply(spec.options, found)
+    _require_options_apply(spec.options, spec.sides.folds, found)
     return _grouped(found, spec.group_pattern) if spec.group_pattern else found
 
 
@@ -95,10 +95,12 @@ def _grouped(found: Annotations, pattern: str) -> Annotations:
     return dataclasses.replace(found, groups=groups, notes=notes)
 
 
-def _require_options_apply(options: Options, found: Annotations) -> None:
+def _require_options_apply(options: Options, folds: int | None, found: Annotations) -> None:
     """Refuses a fold or a background class that would otherwise be silently ignored."""
     fold, background = options.fold, options.background
-    if fold != Options.fold and not found.folds:
+    if folds and found.splits and UNSPLIT not in found.splits:
+        raise UserError("data.folds is for annotations that name no splits. Unset it.")
+    if fold != Options.fold and not (found.folds or folds):
         raise UserError(f"data.fold is {fold}, but these annotations have no folds. Unset it.")
     classes = {segment.action for rows in found.splits.values() for segment in rows}
     is_named = background not in ("", Options.background)

@@ -11,16 +11,19 @@ from arr_jax.data.sources.features import Features
 
 Splits = dict[str, list[Segment]]
 
+_SCORED = ("val", "test")
 _MOST_SECONDS_PAST = 2.0  # By how much a stop may pass the end of its video.
 _MOST_SECONDS_APART = 1.0  # By how much labels of every frame may miss it, either way.
 
 
 def shared_videos(splits: Splits) -> list[str]:
-    train, val = ({s.video: s.origin for s in splits.get(side, [])} for side in ("train", "val"))
+    train = {s.video: s.origin for s in splits.get("train", [])}
     return [
-        f"{val[video]}: {video} is in val here, and in train at {train[video]}. "
+        f"{origin}: {video} is in {side} here, and in train at {train[video]}. "
         "Keep each video on one side, or its score would leak."
-        for video in sorted(train.keys() & val.keys())
+        for side in _SCORED
+        for video, origin in sorted({s.video: s.origin for s in splits.get(side, [])}.items())
+        if video in train
     ]
 
 
@@ -53,14 +56,16 @@ def width_mismatches(videos: Iterable[Any]) -> list[str]:
 
 
 def copies_across_splits(data: Dataset) -> list[str]:
-    """The videos in val that have the same content as one in train."""
+    """The videos in val or test that have the same content as one in train."""
     if data.shares_videos or data.is_version_1:
         return []  # A score on such a copy is marked instead.
-    train, val = ({s.video: s.origin for s in reversed(data.splits[x])} for x in ("train", "val"))
+    origins = {k: {s.video: s.origin for s in reversed(rows)} for k, rows in data.splits.items()}
+    train = origins["train"]
     trained = {data.recordings[video].content: video for video in train}
     return [
-        f"{origin}: {video} is in val, but is identical to {twin}, which is in train at "
+        f"{origin}: {video} is in {side}, but is identical to {twin}, which is in train at "
         f"{train[twin]}. Put both on one side, or remove one, or its score would leak."
-        for video, origin in sorted(val.items())
+        for side in _SCORED
+        for video, origin in sorted(origins.get(side, {}).items())
         if (content := data.recordings[video].content) and (twin := trained.get(content))
     ]

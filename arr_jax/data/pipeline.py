@@ -15,8 +15,8 @@ import grain
 import jax
 import numpy as np
 
+from arr_jax.data.stretches import Stretches
 from arr_jax.data.windows import Windows
-from arr_jax.example import Example
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -56,11 +56,11 @@ def training_batches(
 
 
 def evaluation_batches(
-    windows: Windows, batch_size: int, threads: int, slots: Slots = None
-) -> Generator[Example]:
-    """Every target once and in order, with the last batch padded."""
+    windows: Windows | Stretches, batch_size: int, threads: int, slots: Slots = None
+) -> Generator[Any]:
+    """Every target or stretch once and in order, with the last batch padded."""
 
-    def read(index: int) -> Example | None:
+    def read(index: int) -> Any:
         is_real = index < len(windows)
         return windows.example(index, np.random.default_rng(index)) if is_real else None
 

@@ -1,6 +1,7 @@
 """Automatic splits. They take whole groups of videos, and adding a video moves no other."""
 
 import collections
+import functools
 import hashlib
 from collections.abc import Collection, Iterable, Mapping
 
@@ -41,12 +42,25 @@ def hold_out(
     joins videos of both sides, it is kept, so nothing that was trained on is ever held out.
     """
 
-    def draw(key: str) -> float:
-        return int.from_bytes(hashlib.sha256(f"{salt}/{key}".encode()).digest()[:8]) / 2**64
-
+    draw = functools.partial(_draw, salt)
     by_first_key = {group[0]: group for group in groups.values()}
     pinned = {groups[video][0]: -1 for video in held} | {groups[video][0]: 1 for video in kept}
     draws = {k: max(map(draw, group)) + pinned.get(k, 0) for k, group in by_first_key.items()}
     count = sum(value < share for value in draws.values())
     chosen = set(sorted(draws, key=draws.__getitem__)[: min(max(count, 1), len(draws) - 1)])
     return {video for video, group in groups.items() if group[0] in chosen}
+
+
+def shuffled(
+    groups: Mapping[str, Group], contents: Mapping[str, str], salt: str
+) -> list[list[str]]:
+    """Each group's videos, in an order that follows their content, or names where there is none."""
+    members = collections.defaultdict(list)
+    for video, group in sorted(groups.items()):
+        members[group[0]].append(video)
+    return sorted(members.values(), key=lambda x: _draw(salt, min(contents[v] or v for v in x)))
+
+
+def _draw(salt: str, key: str) -> float:
+    """A number from 0 to 1, which looks random and depends on nothing else."""
+    return int.from_bytes(hashlib.sha256(f"{salt}/{key}".encode()).digest()[:8]) / 2**64

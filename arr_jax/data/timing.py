@@ -6,6 +6,7 @@ Everything that compares times asks this module.
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -38,6 +39,12 @@ def frames_shown_at_rate(
 def grid(last: float, interval: float, first: float = 0.0) -> Float[np.ndarray, " x"]:
     """The times that lie `interval` apart, from `first` up to `last`."""
     return first + np.arange(int((last - first + TOLERANCE) / interval) + 1) * interval
+
+
+def moments(end: float, interval: float) -> Float[np.ndarray, " x"]:
+    """The multiples of `interval` within a video that lasts until `end`, from 0."""
+    times = grid(end, interval)
+    return times[is_before(times, end) | (times == 0)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +99,14 @@ def is_observed(ends: Float[np.ndarray, "*t"]) -> Bool[np.ndarray, "*t"]:
     return ends >= -TOLERANCE
 
 
+def is_before(times: Float[np.ndarray, "*t"], end: float) -> Bool[np.ndarray, "*t"]:
+    return times + TOLERANCE < end
+
+
+def is_within(waits: ArrayLike, horizon: ArrayLike) -> Bool[np.ndarray, "..."]:
+    return np.less_equal(waits, np.add(horizon, TOLERANCE))
+
+
 def is_clear(
     first: Float[np.ndarray, " x"], last: Float[np.ndarray, " x"], start: float, stop: float
 ) -> Bool[np.ndarray, " x"]:
@@ -100,10 +115,14 @@ def is_clear(
 
 
 class Timeline:
-    """The labels of one video. Time inside a `held_out` segment has none."""
+    """The labels of one video, up to its `end`. Time inside a `held_out` segment has none."""
 
     def __init__(
-        self, segments: Sequence[Segment], unknown: int, held_out: Sequence[Segment] = ()
+        self,
+        segments: Sequence[Segment],
+        unknown: int,
+        held_out: Sequence[Segment] = (),
+        end: float = math.inf,
     ) -> None:
         def precedence(segment: Segment) -> tuple[int, int, int]:
             start, stop = round(segment.start / TOLERANCE), round(segment.stop / TOLERANCE)
@@ -122,6 +141,13 @@ class Timeline:
         self._stops = np.array([s.stop for s in stopped])
         self._previous = np.array([unknown, *(s.action for s in stopped)], np.int32)
 
+        started = sorted(
+            [*((s.start, s.action) for s in stopped), *((s.start, NO_LABEL) for s in held_out)]
+        )
+        self._starts = np.array([*(start for start, _ in started), math.inf])
+        self._started = np.array([*(action for _, action in started), NO_LABEL], np.int32)
+        self._unknown, self.end = unknown, end
+
     def labels(self, ends: Float[np.ndarray, "*t"]) -> Int[np.ndarray, "*t"]:
         """The label of each clip: that of the segment with start ≤ e_t < stop, or *unknown*.
 
@@ -134,6 +160,33 @@ class Timeline:
     def previous_actions(self, ends: Float[np.ndarray, "*t"]) -> Int[np.ndarray, "*t"]:
         """The last action to have stopped by each time, or *unknown* before the first."""
         return self._previous[1 + frames_shown(self._stops, ends)]
+
+    def next_actions(self, times: Float[np.ndarray, "*t"]) -> Int[np.ndarray, "*t"]:
+        """The first action to start after each time. `NO_LABEL` if none, or if it is held out."""
+        return self._started[1 + frames_shown(self._starts, times)]
+
+    def next_starts(self, times: Float[np.ndarray, "*t"]) -> Float[np.ndarray, "*t"]:
+        """When each of the `next_actions` starts, or infinity."""
+        return self._starts[1 + frames_shown(self._starts, times)]
+
+    def waits(self, times: Float[np.ndarray, " t"]) -> Float[np.ndarray, "t classes"]:
+        """The seconds from each time to each action's next start, or infinity if none is seen.
+
+        The last column has the seconds for which the labels go on: up to the video's end, or to
+        anything held out. What starts after that is not known.
+        """
+
+        def until(action: int) -> Float[np.ndarray, " t"]:
+            starts = np.append(self._starts[self._started == action], math.inf)
+            return starts[1 + frames_shown(starts, times)] - times
+
+        watched = np.minimum(until(NO_LABEL), self.end - times)
+        watched[is_observed(times) & (self.labels(times) == NO_LABEL)] = 0
+        waits = np.full((len(times), self._unknown + 1), np.inf, np.float32)
+        for action in set(self._started.tolist()) - {NO_LABEL}:
+            waits[:, action] = np.where(is_within(wait := until(action), watched), wait, np.inf)
+        waits[:, -1] = watched
+        return waits
 
 
 def fill_gaps(

@@ -3,7 +3,7 @@
 import copy
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -53,7 +53,11 @@ class Windows:
 
     def __init__(self, data: Dataset, labelling: Labelling, *, training: bool) -> None:
         self.data, self.input, self.labelling, self.training = data, data.input, labelling, training
-        self.targets = data.targets(data.training if training else data.segments(data.sides.scored))
+        segments = data.training if training else data.segments(data.sides.scored)
+        self.targets = data.targets(segments)
+        self.videos = sorted(
+            {s.video for s in (segments if labelling.at_all_moments else self.targets)}
+        )
         if not self.targets:
             split = " and ".join(data.sides.train) if training else data.sides.scored
             key = "data.train_splits" if training else "data.eval_split (holdout is part of train)"
@@ -73,6 +77,12 @@ class Windows:
         windows.input = input
         return windows
 
+    def within(self, videos: Iterable[str]) -> Self:
+        """These windows, for `Stretches` that cover only some of their videos."""
+        windows = copy.copy(self)
+        windows.videos = sorted(videos)
+        return windows
+
     def true_labels(self) -> Int[np.ndarray, "windows t"]:
         """Every window's labels, with gaps as *unknown* whatever training fills them with."""
         return self._labels[0]
@@ -84,11 +94,13 @@ class Windows:
         views, _, labels = self._read(video, ends, observed, true[index], previous[index], rng)
         window = Window(self.timelines[video], ends, labels, self.anchors.upcoming[index])
         m, t = len(views), len(observed)
+        # A model of all moments learns from stretches, and reads a window only to be scored.
+        answers = {} if self.labelling.at_all_moments else self.labelling.labels(window)
         return Example(
             clips=views.reshape(m * t, *views.shape[2:]),
             windows=np.arange(m * t).reshape(m, t),
             observed=np.array([observed] * m),
-            labels={name: np.array([x] * m) for name, x in self.labelling.labels(window).items()},
+            labels={name: np.array([x] * m) for name, x in answers.items()},
             real=np.ones(m, bool),
         )
 
@@ -105,7 +117,9 @@ class Windows:
         visible = data.training if self.training else itertools.chain(*data.splits.values())
         hidden = by_video(data.held_out if self.training else [])
         return {
-            video: timing.Timeline(segments, data.vocabulary.unknown, hidden[video])
+            video: timing.Timeline(
+                segments, data.vocabulary.unknown, hidden[video], data.ends[video]
+            )
             for video, segments in by_video(visible).items()
         }
 
