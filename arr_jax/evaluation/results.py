@@ -29,6 +29,11 @@ class Results:
     recognition_baseline: Metrics | None = None
     prior_adjustment: float | None = None
     unadjusted: dict[str, Any] | None = None
+    # The rest are for a run at all moments.
+    timeline: dict[str, float] | None = None
+    soon: dict[str, Any] | None = None
+    alerts: dict[str, Any] | None = None
+    validation: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Leaves out what was not measured. Beside other metrics, recognition is null instead."""
