@@ -7,7 +7,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from arr_jax.config.defaults import default_config, pretrains, reads_pixels
+from arr_jax.config.defaults import default_config, is_timeline, pretrains, reads_pixels
 from arr_jax.config.parsing import flatten
 from arr_jax.data.readers.formats import FORMATS
 from arr_jax.data.sources.axes import AXES
@@ -26,6 +26,7 @@ _CHOICES: dict[str, Collection[str]] = {
     "model.dtype": ("auto", "bfloat16", "float32"),
     "model.encoder.kind": BACKBONES,
     "model.decoder.kind": DECODERS,
+    "train.moments": ("targets", "all"),
     "loss.positions": ("all", "last"),
     "model.encoder.trains": ("adapters", "all", "none"),
     "evaluation.headline": METRICS,
@@ -33,12 +34,20 @@ _CHOICES: dict[str, Collection[str]] = {
     "subactions.exploration": ("pairs", "confident"),
 }
 _RATES = {"subactions.across", "data.label_noise", "train.warmup", "pretrain.warmup"}
-_RATES |= {"model.encoder.drop_path", "model.decoder.dropout"}
+_RATES |= {
+    "model.encoder.drop_path",
+    "model.decoder.dropout",
+    "timeline.validation",
+    "adapt.warmup",
+}
 _LEVELS = ("submission.sls_pt", "submission.sls_tl", "submission.sls_td")
 _MOST = {"prepare.quality": 100, "data.short_side": 8192, "seed": 2**32 - 1}
 _MOST |= dict.fromkeys(_LEVELS, 5) | {"evaluation.prior_adjustment": 10**6}
+_MOST |= {"alerts.precision": 1}
+_MOST_REMEMBERED = 4096  # In clips.
 _MAY_BE_ZERO = {*_RATES, *_LEVELS, "seed", "train.weight_decay", "evaluation.prior_adjustment"}
-_MAY_BE_ZERO |= {"distributed.process_id", "subactions.noise"}
+_MAY_BE_ZERO |= {"distributed.process_id", "subactions.noise", "timeline.feature_noise"}
+_MAY_BE_ZERO |= {"alerts.precision", "alerts.false_alarms_per_hour"}
 _MAY_BE_ZERO |= set(flatten(default_config().subactions.weights, "subactions.weights."))
 _MAY_BE_ZERO |= {"data.demo_videos", "data.fold", "data.feature_lookahead", "pretrain.steps"}
 
@@ -53,6 +62,9 @@ def _bad_value(key: str, value: Any) -> Iterator[str]:
         yield f"{key} must be {' or '.join(_CHOICES[key])}, not {value!r}."
     elif key == "data.train_splits" and not (value and set(value) <= set(_SPLITS)):
         yield f"{key} must list some of {', '.join(_SPLITS)}, not {value!r}."
+    elif key == "data.horizons":
+        for horizon in value:
+            yield from _bad_value(f"each of {key}", horizon)
     elif key == "data.group_pattern":
         try:
             re.compile(value)
@@ -78,7 +90,9 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
         yield "distributed.coordinator needs a port, as in 10.0.0.1:1234."
     if data.input == "labels" and data.eval_split == "test":
         yield "data.input=labels needs the true past labels, and a test set has none."
-    is_transformer = model.decoder.kind == "transformer"
+    if is_timeline(config):
+        yield from _bad_timeline(config)
+    is_transformer = model.decoder.kind == "transformer" and not is_timeline(config)
     if is_transformer and data.num_clips > model.decoder.max_positions:
         yield "data.num_clips must be at most model.decoder.max_positions."
     if is_transformer and model.decoder.width % model.decoder.heads:
@@ -86,6 +100,8 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
     spacing = data.clip_seconds or data.anticipation_time
     if data.history_seconds and data.history_seconds < (least := (data.num_clips - 1) * spacing):
         yield f"data.history_seconds must be at least the {least:g} s that the clips span anyway."
+    if data.folds and not (data.folds > 1 and 1 <= data.fold <= data.folds):
+        yield "data.folds must be at least 2, and data.fold from 1 to that."
     if data.label_noise and data.input != "labels":
         yield "data.label_noise needs data.input=labels."
     if shared := config.train.shared_clips:
@@ -111,3 +127,16 @@ def _bad_combinations(config: ConfigDict) -> Iterator[str]:
         yield "model.encoder.adapter_ratio is too small to leave the adapters any width."
     if model.encoder.width % model.encoder.heads:
         yield "model.encoder.width must be a multiple of model.encoder.heads."
+
+
+def _bad_timeline(config: ConfigDict) -> Iterator[str]:
+    data, defaults = config.data, default_config()
+    of_windows = "model.decoder.kind", "model.decoder.weights", "pretrain.videos"
+    for key in (*of_windows, "train.shared_clips"):
+        if config[key] != defaults[key]:
+            yield f"{key} belongs to the paper's recipe. Unset it, or set train.moments=targets."
+    if config.alerts.horizon not in (None, *data.horizons):
+        yield "alerts.horizon must be one of data.horizons."
+    most = _MOST_REMEMBERED * (data.clip_seconds or data.anticipation_time)
+    if config.timeline.memory_seconds > most:
+        yield f"timeline.memory_seconds must be at most {_MOST_REMEMBERED} clips, or {most:g} s."

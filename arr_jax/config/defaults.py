@@ -28,6 +28,7 @@ def default_config() -> ConfigDict:
         "instructions": "",
         "demo_videos": 0,
         "fold": 1,
+        "folds": placeholder(int),
         "fps": placeholder(float),
         "background": "background",
         "group_pattern": "",
@@ -38,6 +39,7 @@ def default_config() -> ConfigDict:
         "anticipation_time": 1.0,
         "clip_seconds": placeholder(float),
         "history_seconds": placeholder(float),
+        "horizons": (),
         "unlabeled": "unknown",
         "label_noise": 0.0,
         "feature_axes": "auto",
@@ -80,6 +82,7 @@ def default_config() -> ConfigDict:
         "warmup": 0.1,
     }
     train = {
+        "moments": "targets",
         "epochs": 50,
         "steps": placeholder(int),
         "batch_size": 8,
@@ -91,6 +94,24 @@ def default_config() -> ConfigDict:
         "warmup": 0.4,
         "log_every": 10,
         "checkpoint_every": 1000,
+    }
+    adapt = {
+        "epochs": 10,
+        "steps": placeholder(int),
+        "batch_size": 8,
+        "learning_rate": 1e-4,
+        "warmup": 0.1,
+    }
+    timeline = {
+        "memory_seconds": 256.0,
+        "feature_noise": 0.125,
+        "validation": 0.15,
+        "patience": 0.5,
+    }
+    alerts = {
+        "horizon": placeholder(float),
+        "precision": 0.5,
+        "false_alarms_per_hour": placeholder(float),
     }
     subactions = {
         "nodes": placeholder(int),
@@ -118,6 +139,9 @@ def default_config() -> ConfigDict:
         "pretrain": pretrain,
         "loss": {"recognition": True, "positions": "all"},
         "train": train,
+        "adapt": adapt,
+        "timeline": timeline,
+        "alerts": alerts,
         "subactions": subactions,
         "distributed": {
             "coordinator": "",
@@ -136,6 +160,10 @@ def reads_pixels(settings: Settings) -> bool:
     return settings["data.input"] in ("video", "frames")
 
 
+def is_timeline(settings: Settings) -> bool:
+    return settings["train.moments"] == "all"
+
+
 def footage_folders(settings: Settings) -> tuple[Path, ...]:
     return tuple(Path(name).expanduser().absolute() for name in settings["pretrain.videos"])
 
@@ -144,4 +172,4 @@ def pretrains(settings: Settings) -> bool:
     """Whether a run begins by pre-training, which is for a decoder that would start at random."""
     has_weights = settings["init_from"] or settings["model.decoder.weights"]
     is_skipped = settings["pretrain.steps"] == 0 or settings["data.input"] == "labels"
-    return not (is_skipped or has_weights)
+    return not (is_skipped or has_weights or is_timeline(settings))

@@ -11,6 +11,7 @@ from arr_jax.data.inputs import Input
 from arr_jax.data.loading import DataSpec
 from arr_jax.data.tasks import Labelling
 from arr_jax.data.timing import Sampling
+from arr_jax.evaluation.alerts import Wanted
 from arr_jax.models import ARRConfig
 from arr_jax.parallel.devices import Batching
 
@@ -18,7 +19,7 @@ from arr_jax.parallel.devices import Batching
 class Plan(NamedTuple):
     """The optimisation of one stage: its length, its batches and its schedule."""
 
-    stage: str  # "pretrain", "train" or "subactions", which is also its section of the config.
+    stage: str  # Its section of the config: "pretrain", "adapt", "train" or "subactions".
     epochs: int
     steps: int | None  # When set, it replaces `epochs`.
     batching: Batching
@@ -60,11 +61,29 @@ class PretrainSpec(NamedTuple):
     interval: float  # Seconds between windows.
 
 
+class TimelineSpec(NamedTuple):
+    """What a run at all moments adds to the paper's recipe."""
+
+    horizons: tuple[float, ...]
+    validation: float  # The share of the training targets whose videos are held out.
+    patience: float
+    alerts: Wanted
+
+
 class FitSpec(NamedTuple):
     model: ARRConfig
     plan: Plan
     shared_clips: int | None
     last_only: bool  # Whether the prediction loss applies to the last position alone.
+    timeline: TimelineSpec | None
+    overlaps: bool = True  # Whether a stretch begins with the history that it needs.
+
+
+class AdaptSpec(NamedTuple):
+    """The stage that trains an encoder of pixels on short stretches, before the timeline."""
+
+    fit: FitSpec
+    sampling: Sampling
 
 
 class ScoreSpec(NamedTuple):
@@ -75,6 +94,7 @@ class ScoreSpec(NamedTuple):
     prior_adjustment: float
     supervision: Mapping[str, int]  # The levels that an EK100 submission declares.
     settings: Settings  # The keys that change a score, which the results record.
+    timeline: TimelineSpec | None
 
 
 class DiscoverySpec(NamedTuple):
@@ -98,6 +118,8 @@ class Experiment:
     start: StartSpec
     extract: ExtractSpec
     pretrain: PretrainSpec | None
+    timeline: TimelineSpec | None
+    adapt: AdaptSpec | None
     fit: FitSpec
     score: ScoreSpec
     discovery: DiscoverySpec

@@ -75,6 +75,8 @@ def _convert(key: str, value: Any, kind: type, optional: bool) -> Any:
         return None
     if kind is str:
         return "" if value is None else str(value)
+    if key == "data.horizons":
+        return tuple(sorted({_convert(f"each of {key}", x, float, False) for x in _items(value)}))
     if kind is tuple:
         return _items(value)
     try:

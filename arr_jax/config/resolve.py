@@ -1,5 +1,7 @@
 """Turns a config into an `Experiment`. It reads no file, and touches no device."""
 
+import dataclasses
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +9,7 @@ from ml_collections import ConfigDict
 
 from arr_jax.config import experiment as specs
 from arr_jax.config.checks import check_config
-from arr_jax.config.defaults import SCORING, footage_folders, pretrains
+from arr_jax.config.defaults import SCORING, footage_folders, is_timeline, pretrains, reads_pixels
 from arr_jax.config.parsing import flatten, with_values
 from arr_jax.data.crops import Crops
 from arr_jax.data.dataset import Sides
@@ -16,8 +18,9 @@ from arr_jax.data.loading import DataSpec
 from arr_jax.data.readers.formats import FORMATS, Options
 from arr_jax.data.sources.axes import AXES
 from arr_jax.data.sources.feature_files import FeatureFormat
-from arr_jax.data.tasks import RECOGNITION, TASKS, Labelling
+from arr_jax.data.tasks import RECOGNITION, TASKS, Labelling, timeline_tasks
 from arr_jax.data.timing import Sampling
+from arr_jax.evaluation.alerts import Wanted
 from arr_jax.models import ARRConfig, BackboneConfig, EncoderConfig
 from arr_jax.models.decoder import DecoderConfig
 from arr_jax.parallel.devices import Batching
@@ -32,10 +35,8 @@ def resolve(config: ConfigDict, trained_with: ConfigDict | None = None) -> specs
     config = with_values(config, {})
     check_config(config)
     data, input, train = _data(config, trained_with or config), _input(config), config.train
-    recognises = config.loss.recognition and config.data.input != "labels"
-    tasks = tuple(task for task in TASKS if recognises or task is not RECOGNITION)
-    decoder, heads = DecoderConfig(**_sizes(config.model.decoder)), tuple(x.head for x in tasks)
-    model = ARRConfig(decoder, heads, config.model.dtype, config.model.tied_actions)
+    labelling, timeline = _labelling(config, input.sampling), _timeline(config)
+    model = _model(config, labelling, input.sampling)
     plan = _plan(config, "train")
     spacing = input.sampling.clip_seconds
     interval = config.data.feature_interval or spacing / 2
@@ -45,18 +46,22 @@ def resolve(config: ConfigDict, trained_with: ConfigDict | None = None) -> specs
     folders = footage_folders(config)
     pretrain = specs.PretrainSpec(model, _plan(config, "pretrain"), folders, steps, interval)
 
+    adapts = timeline and reads_pixels(config) and config.model.encoder.trains != "none"
+    last_only = config.loss.positions == "last"
     sources = config.init_from, config.model.encoder.weights, config.model.decoder.weights
     return specs.Experiment(
         settings=flatten(config),
         data=data,
         input=input,
-        labelling=Labelling(tasks, config.data.unlabeled),
+        labelling=labelling,
         model=model,
         start=specs.StartSpec(config.seed, *sources, flatten(config)),
         extract=specs.ExtractSpec(data.cache, interval, model.dtype, plan.batching),
         pretrain=pretrain if pretrains(config) else None,
-        fit=specs.FitSpec(model, plan, train.shared_clips, config.loss.positions == "last"),
-        score=_score(config, model, plan.batching),
+        timeline=timeline,
+        adapt=_adapt(config, labelling, input.sampling) if adapts else None,
+        fit=specs.FitSpec(model, plan, train.shared_clips, last_only, timeline),
+        score=_score(config, model, plan.batching, timeline),
         discovery=_discovery(config),
     )
 
@@ -64,24 +69,72 @@ def resolve(config: ConfigDict, trained_with: ConfigDict | None = None) -> specs
 def _data(config: ConfigDict, trained_with: ConfigDict) -> DataSpec:
     data = config.data
     has_own_videos = data.media and data.input == "video"
+    spares_holdout = trained_with.data.eval_split == "holdout"
     return DataSpec(
         format=data.format,
         annotations=_path(data.annotations),
         media=_path(data.media),
         options=Options(data.fold, data.fps, data.background),
         group_pattern=data.group_pattern,
-        sides=Sides(data.train_splits, data.eval_split, trained_with.data.eval_split == "holdout"),
+        sides=Sides(data.train_splits, data.eval_split, spares_holdout, data.fold, data.folds),
         cache=Path(data.cache).expanduser(),
         demo_videos=0 if has_own_videos else data.demo_videos,
         instructions=data.instructions,
     )
 
 
+def _sampling(config: ConfigDict) -> Sampling:
+    data = config.data
+    spacing = data.clip_seconds or data.anticipation_time
+    clips, history = data.num_clips, data.history_seconds
+    if is_timeline(config):
+        doublings = max(round(math.log2(config.timeline.memory_seconds / spacing)), 0)
+        clips, history = 2**doublings, None
+    return Sampling(clips, data.frames_per_clip, data.anticipation_time, spacing, history)
+
+
+def _labelling(config: ConfigDict, sampling: Sampling) -> Labelling:
+    recognises = config.loss.recognition and config.data.input != "labels"
+    if is_timeline(config):
+        tasks = timeline_tasks(sampling, config.data.horizons, recognises)
+    else:
+        tasks = tuple(task for task in TASKS if recognises or task is not RECOGNITION)
+    return Labelling(tasks, config.data.unlabeled, is_timeline(config))
+
+
+def _model(config: ConfigDict, labelling: Labelling, sampling: Sampling) -> ARRConfig:
+    decoder = DecoderConfig(**_sizes(config.model.decoder))
+    heads = tuple(task.head for task in labelling.tasks)
+    model = ARRConfig(decoder, heads, config.model.dtype, config.model.tied_actions)
+    if not is_timeline(config):
+        return model
+    memory = dataclasses.replace(decoder, max_positions=sampling.num_clips)
+    noise = config.timeline.feature_noise
+    return dataclasses.replace(model, decoder=memory, is_timeline=True, feature_noise=noise)
+
+
+def _timeline(config: ConfigDict) -> specs.TimelineSpec | None:
+    if not is_timeline(config):
+        return None
+    horizons, own, alerts = config.data.horizons, config.timeline, config.alerts
+    middle = horizons[len(horizons) // 2] if horizons else 0.0
+    wanted = Wanted(alerts.horizon or middle, alerts.precision, alerts.false_alarms_per_hour)
+    return specs.TimelineSpec(horizons, own.validation, own.patience, wanted)
+
+
+def _adapt(config: ConfigDict, labelling: Labelling, sampling: Sampling) -> specs.AdaptSpec:
+    short = dataclasses.replace(sampling, num_clips=config.data.num_clips)
+    model = dataclasses.replace(_model(config, labelling, short), feature_noise=0.0)
+    plan = _plan(config, "adapt")
+    batching = dataclasses.replace(plan.batching, most_per_device=config.train.micro_batch_size)
+    plan = plan._replace(steps=plan.steps or config.train.steps, batching=batching)
+    fit = specs.FitSpec(model, plan, None, False, _timeline(config), overlaps=False)
+    return specs.AdaptSpec(fit, short)
+
+
 def _input(config: ConfigDict) -> Input:
     data, format = config.data, FORMATS[config.data.format]
-    spacing = data.clip_seconds or data.anticipation_time
-    sizes = data.num_clips, data.frames_per_clip
-    sampling = Sampling(*sizes, data.anticipation_time, spacing, data.history_seconds)
+    sampling = _sampling(config)
     if data.input == "labels":
         encoder = EncoderConfig("labels", config.model.decoder.width)
         return LabelInput(sampling=sampling, encoder=encoder, wrong_share=data.label_noise)
@@ -98,7 +151,9 @@ def _input(config: ConfigDict) -> Input:
     pixels: dict[str, Any] = {
         "sampling": sampling,
         "encoder": BackboneConfig(remat=config.train.remat, **_sizes(config.model.encoder) | clip),
-        "crops": Crops(data.short_side, data.crop_size, data.eval_crops),
+        "crops": Crops(
+            data.short_side, data.crop_size, 1 if is_timeline(config) else data.eval_crops
+        ),
         "threads": data.threads or min(cores(), 16),
         "from_first_frame": format.counts_frames,
     }
@@ -127,13 +182,15 @@ def _plan(config: ConfigDict, stage: str) -> specs.Plan:
     )
 
 
-def _score(config: ConfigDict, model: ARRConfig, batching: Batching) -> specs.ScoreSpec:
+def _score(
+    config: ConfigDict, model: ARRConfig, batching: Batching, timeline: specs.TimelineSpec | None
+) -> specs.ScoreSpec:
     levels = config.submission.to_dict()
     if levels["sls_td"] is None:
         levels["sls_td"] = 4 if "val" in config.data.train_splits else 3
     given = config.evaluation.to_dict()
     given |= {"supervision": levels, "settings": {key: config[key] for key in SCORING}}
-    return specs.ScoreSpec(model, batching, config.data.input, **given)
+    return specs.ScoreSpec(model, batching, config.data.input, timeline=timeline, **given)
 
 
 def _discovery(config: ConfigDict) -> specs.DiscoverySpec:

@@ -19,7 +19,7 @@ from arr_jax.data.sources.media import Spelling
 from arr_jax.data.timing import Timeline
 from arr_jax.discovery.instances import Instance, runs
 from arr_jax.errors import UserError, raise_problems
-from arr_jax.models import ARR, CURRENT, abstract, with_params
+from arr_jax.models import abstract, build_model, with_params
 from arr_jax.runs import Workdir
 
 WHOLE_VIDEO = "whole video"
@@ -92,13 +92,13 @@ class Recogniser:
     """A trained run's recognition head, which labels frames in place of annotations."""
 
     def __init__(self, experiment: Experiment, run: Workdir) -> None:
-        if CURRENT not in experiment.model.heads:
+        if all(head.reads_decoder for head in experiment.model.heads):
             raise UserError(f"{run} does not recognise actions. Change subactions.instances.")
         self._vocabulary = run.vocabulary()
-        model = abstract(ARR, experiment.model, experiment.input.encoder, self._vocabulary)
+        model = abstract(build_model, experiment.model, experiment.input.encoder, self._vocabulary)
         self._model = with_params(model, run.restore().of(model))
 
     def __call__(self, tracks: Tracks) -> Labels:
-        logits = (self._model.logits(CURRENT, jnp.asarray(x.features)) for x in tracks.values())
+        logits = (self._model.recognise(jnp.asarray(x.features)) for x in tracks.values())
         frames = (np.asarray(x).argmax(axis=1) for x in logits)
         return Labels(self._vocabulary.actions, dict(zip(tracks, frames, strict=True)))

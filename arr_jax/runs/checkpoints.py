@@ -17,6 +17,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from arr_jax.errors import UserError
+from arr_jax.files import read_json
 from arr_jax.models import Params
 from arr_jax.runs.storage import COMMIT_FILE, Folder
 from arr_jax.runs.weights import Weights
@@ -38,6 +39,17 @@ class Checkpoints:
     @property
     def latest_step(self) -> int:
         return max(self._steps(), default=0)
+
+    @property
+    def kept_step(self) -> int | None:
+        """The step whose weights a finished run kept, if it validated."""
+        if not self.exist():
+            return None
+        return read_json(self._latest / COMMIT_FILE)["custom_metadata"]["totals"].get("kept_step")
+
+    def has_finished(self, steps: int) -> bool:
+        """Whether the run has made all its `steps`, or has stopped early."""
+        return self.latest_step >= steps or self.kept_step is not None
 
     def save_frozen(self, frozen: Params) -> None:
         self._home.write(lambda: self._save(self._frozen, {"params": frozen}, {}))

@@ -11,6 +11,9 @@ from arr_jax.data.text import some_of
 
 _FOOTAGE = "pretrain.videos"
 
+# Of these sections, only the weight decay changes what pre-training learns.
+_AFTER_PRETRAINING = ("train.", "loss.", "adapt.", "timeline.", "alerts.")
+
 INCIDENTAL = (
     *("data.annotations", "data.media", "data.feature_axes", _FOOTAGE),
     *("data.cache", "data.threads", "data.instructions"),
@@ -50,8 +53,7 @@ class Recipe:
     def differences(self, given: "Recipe", free: tuple[str, ...], has_trained: bool) -> list[str]:
         """How a `given` recipe departs from this stored one, in words, apart from `free` keys."""
         old, new = self.settings, given.settings
-        # Of the last two sections, only the weight decay changes what pre-training learns.
-        ignored = (*free, *INCIDENTAL, *(() if has_trained else ("train.", "loss.")))
+        ignored = (*free, *INCIDENTAL, *(() if has_trained else _AFTER_PRETRAINING))
         fixed = [key for key in old if not key.startswith(ignored) or key == "train.weight_decay"]
         if changed := [key for key in fixed if old[key] != new[key]]:
             return [f"{key} is {old[key]!r} there and {new[key]!r} here" for key in changed]

@@ -5,14 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 from flax import nnx
 
-from arr_jax.config.defaults import reads_pixels
+from arr_jax.config.defaults import is_timeline, reads_pixels
 from arr_jax.config.experiment import StartSpec
 from arr_jax.data import footage
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.inputs import Input
 from arr_jax.data.recordings import recognise
 from arr_jax.errors import UserError
-from arr_jax.models import ARR, BACKBONES, ARRConfig, Params, build_encoder, get_params, variables
+from arr_jax.models import (
+    ARR,
+    BACKBONES,
+    ARRConfig,
+    Params,
+    build_encoder,
+    build_model,
+    get_params,
+    variables,
+)
 from arr_jax.models.importers import hub
 from arr_jax.runs.weights import Weights, fit_frames
 from arr_jax.runs.workdir import Workdir
@@ -28,7 +37,7 @@ _BACKBONE_KEYS = [
 
 def starting_weights(spec: StartSpec, config: ARRConfig, data: Dataset) -> Weights:
     """Random weights, overlaid with those of `init_from`, or else with each part's source."""
-    model = ARR(config, data.input.encoder, data.vocabulary, rngs=nnx.Rngs(spec.seed))
+    model = build_model(config, data.input.encoder, data.vocabulary, rngs=nnx.Rngs(spec.seed))
     if spec.init_from:
         return _with_features(_from_run(spec, model, data), data.input)
     start = Weights(get_params(model), {"encoder": "random", "decoder": "random"})
@@ -46,6 +55,16 @@ def starting_encoder(spec: StartSpec, input: Input, run: str = "") -> Weights:
     encoder = build_encoder(input.encoder, "float32", rngs=nnx.Rngs(spec.seed))
     start = Weights({}).with_part("encoder", get_params(encoder), "random")
     return _with_encoder(start, spec, run or spec.init_from or spec.encoder, encoder, input)
+
+
+def for_adapting(model: ARR, start: Weights, seed: int) -> Weights:
+    """A fresh `model`'s weights, around the encoder of `start`."""
+    encoder = start.part("encoder")
+    if start.origin["encoder"] == "random" and "temporal_embedding" in encoder:
+        # From zeros, an encoder cannot tell the order of frames, and is slow to learn motion.
+        drawn = np.random.default_rng(seed).normal(0, 0.3, encoder["temporal_embedding"].shape)
+        encoder["temporal_embedding"] = drawn.astype(np.float32)
+    return Weights(get_params(model)).with_part("encoder", encoder, start.origin["encoder"])
 
 
 def with_pretrained(start: Weights, spec: StartSpec, run: Workdir, data: Dataset) -> Weights:
@@ -105,6 +124,10 @@ def _from_run(spec: StartSpec, model: ARR, data: Dataset) -> Weights:
     run, input = Workdir(spec.init_from), data.input
     run.require_trained()
     keys = [*_DECODER_KEYS, "model.tied_actions", *([_WIDTH] if input.origin else [])]
+    keys += ["train.moments"]
+    if is_timeline(spec.settings) and is_timeline(run.settings()):
+        keys += ["data.horizons", "timeline.memory_seconds", "data.clip_seconds"]
+        keys += [] if spec.settings["data.clip_seconds"] else ["data.anticipation_time"]
     have_backbones = input.encoder.kind in BACKBONES and reads_pixels(run.settings())
     keys += _BACKBONE_KEYS if have_backbones else ["data.input"]
     _require_alike(run, spec, input, keys, "init_from")
@@ -140,5 +163,9 @@ def _class_names(vocabulary: Vocabulary) -> list[Sequence[str]]:
 
 def _require_alike(run: Workdir, spec: StartSpec, input: Input, keys: list[str], use: str) -> None:
     theirs, ours = run.settings(), {**spec.settings, _WIDTH: input.encoder.width}
-    if unlike := [f"{key}={theirs[key]}" for key in keys if theirs[key] != ours[key]]:
+    if unlike := [f"{key}={_as_typed(theirs[key])}" for key in keys if theirs[key] != ours[key]]:
         raise UserError(f"{use} needs the same model as {run}. Set {', '.join(unlike)}.")
+
+
+def _as_typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)

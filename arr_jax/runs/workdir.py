@@ -10,12 +10,15 @@ from typing import Any
 import filelock
 
 from arr_jax.config.defaults import Settings, footage_folders
+from arr_jax.config.experiment import TimelineSpec
 from arr_jax.config.parsing import as_document, from_document
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.footage import Footage
 from arr_jax.data.recordings import Past, recognise
 from arr_jax.errors import UserError
 from arr_jax.evaluation import Predictions, Results
+from arr_jax.evaluation.calibration import Calibration
+from arr_jax.evaluation.moments import Moments
 from arr_jax.files import opening, read_json, write_json
 from arr_jax.parallel import hosts
 from arr_jax.runs.checkpoints import Checkpoints
@@ -63,9 +66,12 @@ class Workdir:
         self.folder = Folder(str(path))
         self.path = self.folder.path
         self.checkpoints = Checkpoints(self.folder)
+        self.adaptation = Checkpoints(self.folder, "adapt")
         self.pretraining = Pretraining(self.folder)
+        self._stages = self.pretraining.checkpoints, self.adaptation, self.checkpoints
         self.results_file = self.path / "results.json"
         self.folds_file = self.path / "folds.json"
+        self._calibration = self.path / "calibration.json"
         self._manifest = self.path / "run.json"
 
     def __str__(self) -> str:
@@ -82,7 +88,7 @@ class Workdir:
 
     def kind(self) -> str | None:
         """The kind of run whose work is here. None if it saved none, and so may start afresh."""
-        saved = self.checkpoints.exist() or self.pretraining.checkpoints.exist()
+        saved = any(stage.exist() for stage in self._stages)
         has_work = self.is_run and (saved or self.results_file.exists())
         return self.provenance().kind if has_work else None
 
@@ -96,7 +102,13 @@ class Workdir:
     def require_ours(self) -> None:
         """Refuses a folder in which a run would overwrite files that no run wrote."""
         ours = {"config.json", "vocabulary.json", "checkpoints", "frozen", "tensorboard", "scores"}
-        ours |= {"pretrain", "metrics.jsonl", self.results_file.name}
+        ours |= {
+            "pretrain",
+            "adapt",
+            "metrics.jsonl",
+            self.results_file.name,
+            self._calibration.name,
+        }
         ours |= {"segments", "transitions.csv", "transitions.png", "timelines.png", "nodes.png"}
         if self.is_run:
             self.provenance()  # Refuses another program's file, or a newer format.
@@ -127,7 +139,8 @@ class Workdir:
         stored = self.recipe()
         if not stored.footage:  # Release 0.1 recorded none, but its folders may still be there.
             stored = stored.with_footage()
-        self.require_unchanged(stored.differences(recipe, free, self.is_trained))
+        has_trained = self.is_trained or self.adaptation.exist()
+        self.require_unchanged(stored.differences(recipe, free, has_trained))
 
     def require_unchanged(self, changes: Sequence[str]) -> None:
         if changes:
@@ -160,10 +173,10 @@ class Workdir:
         """Locks the folder for a run of this recipe. It must be new, or hold the same run."""
         with self.lock():
             if self.kind():
-                self.require_recipe(recipe)
+                self.require_recipe(recipe, free=("alerts.",))  # They are fitted after training.
                 self.write_settings(recipe.settings)
-                latest = self.checkpoints if self.is_trained else self.pretraining.checkpoints
-                latest.set_aside_if_damaged()
+                for latest in [stage for stage in self._stages if stage.exist()][-1:]:
+                    latest.set_aside_if_damaged()
             yield
 
     def create(self, recipe: Recipe, data: Dataset, start: Weights) -> None:
@@ -197,6 +210,12 @@ class Workdir:
         names = f"scores/{results.split}.json", self.results_file.name
         self.write(dict.fromkeys(names, results.to_dict()))
 
+    def write_moments(self, split: str, moments: Moments) -> None:
+        self.folder.write(lambda: moments.save(self.moments(split), self.vocabulary().actions))
+
+    def write_calibration(self, calibration: Calibration) -> None:
+        self.write({self._calibration.name: calibration.to_dict()})
+
     def write(self, documents: dict[str, dict[str, Any]]) -> None:
         def write() -> None:
             for name, document in documents.items():
@@ -206,6 +225,14 @@ class Workdir:
 
     def scores(self, split: str) -> Path:
         return self.path / "scores" / f"{split}.npz"
+
+    def moments(self, split: str) -> Path:
+        return self.scores(f"{split}_timeline")
+
+    def calibration(self, timeline: TimelineSpec) -> Calibration:
+        if self._calibration.exists():
+            return Calibration(**read_json(self._calibration))
+        return Calibration.none(timeline.horizons, timeline.alerts.horizon, "the run is unfinished")
 
     def provenance(self) -> Provenance:
         return Provenance.read(self._manifest)

@@ -58,10 +58,14 @@ def extract(
 
 
 def freeze(spec: ExtractSpec, windows: Windows, weights: Weights) -> Windows:
-    """The windows on cached features, if their encoder is frozen. Otherwise they are unchanged."""
-    if not windows.input.is_fixed(windows.training):
+    """The windows on cached features, if their encoder is frozen, as a timeline's is by then."""
+    input = windows.input
+    if not (
+        input.is_fixed(windows.training)
+        or (windows.labelling.at_all_moments and isinstance(input, PixelInput))
+    ):
         return windows
-    return windows.reading(extract(spec, windows.input.only(set(windows.anchors.videos)), weights))
+    return windows.reading(extract(spec, input.only(set(windows.videos)), weights))
 
 
 class Extractor:

@@ -1,17 +1,26 @@
 """The stage that scores a trained model, beside the baselines that it has to beat."""
 
-import contextlib
 from pathlib import Path
 from typing import Any
 
-from arr_jax.config.experiment import ScoreSpec
-from arr_jax.data import digests, pipeline
+from arr_jax.config.experiment import ScoreSpec, TimelineSpec
+from arr_jax.data import digests
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.recordings import Recording, recognise
 from arr_jax.data.segments import Segment
 from arr_jax.data.windows import Windows
-from arr_jax.evaluation import Predictions, Results, baselines, bootstrap, evaluator, submission
-from arr_jax.models import ARR, abstract
+from arr_jax.evaluation import (
+    Predictions,
+    Results,
+    alerts,
+    baselines,
+    bootstrap,
+    evaluator,
+    submission,
+    timeline,
+)
+from arr_jax.evaluation.moments import Moments
+from arr_jax.models import abstract, build_model
 from arr_jax.parallel import hosts
 from arr_jax.runs import Weights, Workdir
 
@@ -27,12 +36,11 @@ def score(
 ) -> tuple[Results, Predictions]:
     """Saves the metrics and each target's scores, and an EK100 submission to any `output`."""
     data, input = scored.data, scored.input
-    model = abstract(ARR, spec.model, input.encoder, data.vocabulary)
+    model = abstract(build_model, spec.model, input.encoder, data.vocabulary)
     layout = spec.batching.layout(input.examples_at_once)
-    scorer = evaluator.make_scorer(model, layout.put_params(weights.for_inference(model)), layout)
-    size = layout.micro_batch_size
-    batches = pipeline.evaluation_batches(scored, size, input.threads, layout.slots(size))
-    with contextlib.closing(batches):
+    params = layout.put_params(weights.for_inference(model))
+    scorer = evaluator.make_scorer(model, params, layout)
+    with evaluator.batches_of(scored, layout, input.threads) as batches:
         probabilities, recognition = evaluator.evaluate(scorer, batches, len(scored))
 
     plain = predictions = Predictions(data.vocabulary, scored.targets, probabilities, data.groups)
@@ -46,9 +54,13 @@ def score(
             "baselines": baselines.of_anticipation(training, scored, classes),
         }
         if recognition:
+            measured["recognition"] = recognition
             measured["recognition_baseline"] = baselines.of_recognition(training, scored, classes)
         if strength:
             measured |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
+        if spec.timeline:
+            moments = evaluator.at_moments(model, params, layout, scored, spec.timeline.horizons)
+            measured |= _of_timeline(spec.timeline, run, training, moments)
 
     past, step = run.provenance(), run.checkpoints.latest_step
     folders = run.settings()["pretrain.videos"]  # Their paths stand in where there is no hash.
@@ -58,7 +70,7 @@ def score(
         "data.media": digests.of_set(digests.of_media(data, data.labelled)),
         "pretrain.videos": past.footage or (digests.of_set(folders) if folders else ""),
         **spec.settings,
-        "unfinished_at": step if step < last_step else None,
+        "unfinished_at": None if run.checkpoints.has_finished(last_step) else step,
     }
     results = Results(
         split=data.sides.scored,
@@ -70,13 +82,40 @@ def score(
         dtype=model.dtype,
         started_from=past.started_from,
         pretrain=run.pretraining.metrics(),
-        recognition=recognition if measured else None,
         **measured,
     )
     run.write_results(results, plain)
     if output and hosts.is_main():
         submission.write(output, predictions, spec.supervision)
     return results, predictions
+
+
+def _of_timeline(
+    spec: TimelineSpec, run: Workdir, training: Windows, moments: Moments
+) -> dict[str, Any]:
+    """Calibrates and saves the answers at all moments, and returns their part of the results."""
+    data, calibration = training.data, run.calibration(spec)
+    actions = data.vocabulary.actions
+    videos = (Moments.truth(training, [video], spec.horizons) for video in training.videos)
+    counts = timeline.Counts.of(videos, len(spec.horizons), len(actions))
+    measured: dict[str, Any] = {"timeline": {"moments": len(moments.time)}}
+    measured["validation"] = {
+        "videos": data.validation_videos(spec.validation),
+        "kept_step": run.checkpoints.kept_step,
+        "notes": calibration.notes if spec.horizons else [],
+    }
+    if moments.current.size:
+        ours, frequent = timeline.of_recognition(moments, counts)
+        measured |= {"recognition": ours, "recognition_baseline": frequent}
+        measured["timeline"] |= {name: ours[name] for name in ("top1", "mean_top1")}
+        measured["timeline"] |= timeline.of_segments(moments)
+    if spec.horizons:
+        moments, horizon = calibration.applied_to(moments), calibration.horizon
+        raised = alerts.raised(moments, calibration.each_threshold(actions), horizon)
+        measured["soon"] = timeline.of_soon(moments, counts)
+        measured["alerts"] = alerts.metrics(moments, raised, horizon, actions)
+    run.write_moments(data.sides.scored, moments)
+    return measured
 
 
 def _has_seen(data: Dataset, targets: list[Segment], inherited: list[Recording]) -> bool:

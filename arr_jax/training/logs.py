@@ -10,10 +10,11 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
 from arr_jax.training.loop import Progress
+from arr_jax.training.validation import CRITERION
 
 
 class TrainingLog:
-    """A hook that logs `every` so many steps, and the last."""
+    """A hook that logs `every` so many steps, each validation, and the last step."""
 
     def __init__(self, folder: Path, schedule: optax.Schedule, every: int, resumed_at: int) -> None:
         """Opens the logs, and drops any steps after `resumed_at` that an earlier attempt wrote."""
@@ -27,13 +28,13 @@ class TrainingLog:
 
     def __call__(self, progress: Progress) -> None:
         step = progress.step
-        if step % self._every and not progress.is_last:
+        if step % self._every and not (progress.is_last or CRITERION in progress.metrics):
             return
         values = progress.metrics | {"learning_rate": float(self._schedule(step - 1))}
         line = {"step": step, **values, **progress.totals._asdict()}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()
-        scalars = [Summary.Value(tag=f"train/{k}", simple_value=v) for k, v in values.items()]
+        scalars = [Summary.Value(tag=_tag(k), simple_value=v) for k, v in values.items()]
         self._add_event(step, summary=Summary(value=scalars))
 
     def _add_event(self, step: int, **content: object) -> None:
@@ -42,3 +43,8 @@ class TrainingLog:
     def close(self) -> None:
         self._file.close()
         self._events.close()
+
+
+def _tag(metric: str) -> str:
+    is_validation = metric.startswith("validation_")
+    return metric.replace("_", "/", 1) if is_validation else f"train/{metric}"

@@ -17,6 +17,7 @@ from arr_jax.models import Params
 from arr_jax.parallel import devices, hosts
 from arr_jax.training import interrupts
 from arr_jax.training.step import TrainState
+from arr_jax.training.validation import EarlyStopping
 
 
 class Totals(NamedTuple):
@@ -57,9 +58,11 @@ def run(
     seed: int,
     totals: Totals,
     hooks: Hooks,
+    stopping: EarlyStopping | None = None,
 ) -> None:
     """Trains from `state` to the last of `steps`, and calls the hooks in order after each step.
 
+    With `stopping`, it also validates, and may end earlier.
     Ctrl-C or SIGTERM lets the step and its hooks finish, and then raises `KeyboardInterrupt`.
     """
     done, origin = int(state.step), time.monotonic() - totals.seconds
@@ -84,8 +87,14 @@ def run(
             totals = Totals(seconds, totals.targets + int(metrics.pop("targets")))
             bar.set_postfix(loss=f"{metrics['loss']:.3f}", refresh=False)
             bar.update()
-            progress = Progress(stage, step, step == steps, metrics, totals, state, interrupted)
+            is_last = step == steps
+            if stopping:
+                metrics |= stopping.check(step, steps, state.params | frozen)
+                is_last |= stopping.is_exhausted(step, steps)
+            progress = Progress(stage, step, is_last, metrics, totals, state, interrupted)
             for hook in hooks:
                 hook(progress)
             if progress.is_stopping or (progress.is_last and hosts.any_host(interrupted.is_set())):
                 raise KeyboardInterrupt
+            if is_last:
+                break

@@ -1,4 +1,4 @@
-"""The paper's losses, each for one example."""
+"""The losses of each stage, each for one example."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,14 +7,14 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from arr_jax.example import Example, Steps
-from arr_jax.models import ARR
-from arr_jax.models.layers import ALL, LAST
+from arr_jax.example import Example, Steps, Stretch
+from arr_jax.models import ARR, NEXT
+from arr_jax.models.layers import ALL, LAST, Key, split_key
 from arr_jax.models.next_feature import NextFeature
 
 
 class Losses(NamedTuple):
-    """Sums over an example's windows. The step divides by the whole batch's `windows`."""
+    """Sums over an example's `windows`, or moments. The step divides by the batch's count."""
 
     sums: dict[str, Float[Array, ""]]  # "loss" is minimised, and the others are logged.
     windows: Int[Array, ""]
@@ -39,6 +39,21 @@ def joint_loss(model: ARR, example: Example, key: PRNGKeyArray, last_only: bool 
         counted = (answered if head.reads_decoder else example.observed) & example.real[:, None]
         sums[head.loss_name] = head.loss(logits[head.name], labels, counted[:, kept])
     return Losses(sums | {"loss": sum(sums.values(), jnp.zeros(()))}, jnp.sum(example.real))
+
+
+def timeline_loss(model: ARR, stretch: Stretch, key: Key) -> Losses:
+    """The sum of the heads' losses at each answered moment. Without a `key`, nothing is random."""
+    encoder_key, decoder_key = split_key(key, 2)
+    features = model.encode(jnp.asarray(stretch.clips), encoder_key)
+    logits = model.decode(features[None], jnp.asarray(stretch.observed)[None], decoder_key)
+    sums = {
+        head.loss_name: head.loss(
+            logits[head.name], stretch.labels[head.name][None], stretch.answered[None]
+        )
+        for head in model.config.heads
+    }
+    sums[NEXT.loss_name] *= 2  # Many moments have no label for it.
+    return Losses(sums | {"loss": sum(sums.values(), jnp.zeros(()))}, jnp.sum(stretch.answered))
 
 
 def next_feature_loss(model: NextFeature, steps: Steps, key: PRNGKeyArray) -> Losses:

@@ -57,7 +57,7 @@ def make_step(
         keys = _example_keys(step_key, jax.tree.leaves(batch)[0].shape[:2])
         grads, losses = jax.lax.scan(accumulate, optax.tree.zeros_like(state.params), (batch, keys))
         sums, count = jax.tree.map(jnp.sum, losses)
-        grads, means = optax.tree.scale(1 / count, (grads, sums))
+        grads, means = optax.tree.scale(1 / jnp.maximum(count, 1), (grads, sums))
 
         updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
         params = optax.apply_updates(state.params, updates)
