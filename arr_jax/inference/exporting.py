@@ -10,7 +10,8 @@ import jax
 import numpy as np
 
 from arr_jax.files import has_members, replacing
-from arr_jax.inference.model import UNKNOWN, Model, decode_window, encode_clip
+from arr_jax.inference.model import Model, decode_window, encode_clip
+from arr_jax.inference.rows import UNKNOWN
 from arr_jax.models import with_params
 
 FORMAT_VERSION = 1
@@ -29,7 +30,7 @@ def write(model: Model, path: Path) -> None:
     functions: dict[str, tuple[Any, list[Any]]] = {
         "encode": (functools.partial(encode_clip, bound), [clip]),
         "decode": (
-            functools.partial(decode_window, bound),
+            functools.partial(decode_window, bound, calibration=model.calibration),
             [features, jax.ShapeDtypeStruct((t,), bool)],
         ),
     }
@@ -43,6 +44,9 @@ def write(model: Model, path: Path) -> None:
         "short_side": model.crops.short_side,
         "crop_size": size,
     }
+    if calibration := model.calibration:
+        alerts = {"horizon": calibration.horizon, "thresholds": calibration.thresholds}
+        description |= {"horizons": model.horizons, "alerts": alerts}
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as file:
         file.writestr("model.json", json.dumps(description, indent=2))
         for name, (function, inputs) in functions.items():

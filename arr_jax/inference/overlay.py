@@ -1,8 +1,9 @@
 """A copy of a video with its predictions written below the picture."""
 
 import fractions
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -15,17 +16,27 @@ from arr_jax.data.sources.container import open_container
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError
 from arr_jax.files import replacing
-from arr_jax.inference.stream import Prediction
+from arr_jax.inference.rows import Prediction
 
 _LEAST_SIDE = 288  # Smaller pictures are enlarged, so that the words can be read.
 _TICK = fractions.Fraction(1, 90_000)
-_COLOURS = {"current": (110, 110, 120), "next": (40, 110, 200)}
+_COLOURS = {"current": (110, 110, 120), "next": (40, 110, 200), "soon": (30, 130, 90)}
+_ALERT = (200, 40, 40)
 _BT709 = 1
 _COMMENT = "Predictions by arr_jax"
 
 
-def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
-    """Writes a silent copy in which each frame shows the last prediction made by its time."""
+class _Line(NamedTuple):
+    text: str = ""
+    share: float = 0.0  # The length of the bar behind it.
+    colour: tuple[int, int, int] = _ALERT
+
+
+def write(video: Video, rows: Iterable[Prediction], path: Path, horizon: float | None) -> None:
+    """Writes a silent copy in which each frame shows the last prediction made by its time.
+
+    With the alerts' `horizon`, it also shows what may start within it, and each alert for as long.
+    """
     short_side = max(min(video.frame_shape()), _LEAST_SIDE)
     height, width = (side // 2 * 2 for side in video.frame_shape(short_side))
     line = min(height, width) // 24 * 2
@@ -34,17 +45,17 @@ def write(video: Video, rows: Iterable[Prediction], path: Path) -> None:
     frames = zip(times, video.each(video.times, short_side), strict=True)
     with replacing(path) as partial, av.open(str(partial.absolute()), "w", "mp4") as container:
         container.metadata["comment"] = _COMMENT
-        options, total = {"preset": "veryfast"}, height + 2 * line
+        options, total = {"preset": "veryfast"}, height + (4 if horizon else 2) * line
         stream = container.add_stream("libx264", video.rate, options, width=width, height=total)
         encoder = stream.codec_context
         encoder.time_base = _TICK
         # Players would otherwise guess these from the picture's size.
         encoder.colorspace = encoder.color_primaries = encoder.color_trc = _BT709
-        upcoming = iter(rows)
-        row = next(upcoming, None)
+        upcoming = _captions(rows, horizon)
+        due = next(upcoming, None)
         for time, picture in frames:
-            while row and timing.is_observed(time - row["time"]):
-                caption, row = _caption(row, width, line, font), next(upcoming, None)
+            while due and timing.is_observed(time - due[0]):
+                caption, due = _drawn(due[1], width, line, font), next(upcoming, None)
             pixels = np.vstack([picture[:height, :width], caption])
             rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
             frame = rgb.reformat(format="yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG")
@@ -62,15 +73,38 @@ def is_copy(path: Path) -> bool:
         return False
 
 
-def _caption(
-    row: Prediction, width: int, line: int, font: ImageFont.FreeTypeFont
+def _captions(
+    rows: Iterable[Prediction], horizon: float | None
+) -> Iterator[tuple[float, list[_Line]]]:
+    """Each row's time, and its lines."""
+
+    def best(title: str, guesses: list[dict[str, Any]], head: str) -> _Line:
+        if not guesses:
+            return _Line()
+        action, chance = guesses[0]["action"], guesses[0]["probability"]
+        return _Line(f"{title}: {action} ({chance:.0%})", chance, _COLOURS[head])
+
+    raised: dict[str, float] = {}
+    for row in rows:
+        lines = [best(head, row[head], head) for head in ("current", "next")]
+        if horizon:
+            raised |= dict.fromkeys(row["alerts"], row["time"])
+            recent = [
+                x for x, time in raised.items() if timing.is_within(row["time"] - time, horizon)
+            ]
+            lines.append(best(f"within {horizon:g} s", row["soon"][f"{horizon:g}"], "soon"))
+            lines.append(_Line(f"alert: {', '.join(recent)}", 1.0) if recent else _Line())
+        yield row["time"], lines
+
+
+def _drawn(
+    lines: list[_Line], width: int, height: int, font: ImageFont.FreeTypeFont
 ) -> UInt8[np.ndarray, "h w c"]:
-    """A line for each prediction, on a bar as long as its probability."""
-    image = Image.new("RGB", (width, 2 * line), (20, 20, 24))
+    image = Image.new("RGB", (width, len(lines) * height), (20, 20, 24))
     draw = ImageDraw.Draw(image)
-    for top, (name, colour) in zip((0, line), _COLOURS.items(), strict=True):
-        for best in row[name][:1]:
-            draw.rectangle((0, top + 1, best["probability"] * width, top + line - 2), colour)
-            text = f"{name}: {best['action']} ({best['probability']:.0%})"
-            draw.text((line / 3, top + line / 2), text, "white", font, anchor="lm")
+    for place, (text, share, colour) in enumerate(lines):
+        top = place * height
+        if text:
+            draw.rectangle((0, top + 1, share * width, top + height - 2), colour)
+            draw.text((height / 3, top + height / 2), text, "white", font, anchor="lm")
     return np.asarray(image)

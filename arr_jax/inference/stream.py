@@ -3,7 +3,6 @@
 import collections
 import math
 from collections.abc import Callable
-from typing import Any
 
 import av
 import numpy as np
@@ -13,9 +12,9 @@ from arr_jax.data import timing
 from arr_jax.data.crops import Crops
 from arr_jax.data.sources.media import scaled
 from arr_jax.errors import UserError
+from arr_jax.inference.rows import Prediction
 
 Frame = UInt8[np.ndarray, "h w c"]
-Prediction = dict[str, Any]
 
 _LONGEST_PAUSE = 5.0  # In seconds, unless that is under two clips.
 
@@ -28,9 +27,9 @@ class Stream:
         sampling: timing.Sampling,
         crops: Crops,
         encode: Callable[[UInt8[np.ndarray, "n h w c"]], Float[np.ndarray, " d"]],
-        decode: Callable[[Float[np.ndarray, "t d"], Bool[np.ndarray, " t"]], Prediction],
+        answer: Callable[[float, Float[np.ndarray, "t d"], Bool[np.ndarray, " t"]], Prediction],
     ) -> None:
-        self._sampling, self._crops, self._encode, self._decode = sampling, crops, encode, decode
+        self._sampling, self._crops, self._encode, self._answer = sampling, crops, encode, answer
         self._longest_pause = max(_LONGEST_PAUSE, 2 * sampling.clip_seconds)
         self._time, self._frame = -math.inf, np.empty((0, 0, 3), np.uint8)
         self._start(0.0)
@@ -88,4 +87,4 @@ class Stream:
         places = len(self._features) - 1 - self._sampling.steps_back
         features = np.array([self._features[max(place, 0)] for place in places])
         end = self._origin + (self._clips - 1) * self._sampling.clip_seconds
-        return {"time": round(end, 6), **self._decode(features, places >= 0)}
+        return self._answer(end, features, places >= 0)

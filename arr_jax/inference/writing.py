@@ -9,9 +9,9 @@ from typing import Any
 
 from arr_jax.data.sources.video import Video
 from arr_jax.errors import UserError
-from arr_jax.files import has_columns, opening, replacing, require_writable, write_csv
-from arr_jax.inference.model import LISTED, Model
-from arr_jax.inference.stream import Prediction
+from arr_jax.files import opening, replacing, require_writable, write_csv
+from arr_jax.inference.model import Model, Source, is_array
+from arr_jax.inference.rows import LISTED, Prediction
 
 _CHANGES_KEPT = 20
 
@@ -19,6 +19,8 @@ _CHANGES_KEPT = 20
 def output_paths(output: Path, videos: Sequence[Path]) -> list[Path]:
     """The files to write: `output` itself, or one for each video if several get .mp4 copies."""
     paths = [output]
+    if output.suffix.lower() == ".mp4" and any(map(is_array, videos)):
+        raise UserError("features have no picture to copy. Write to a .jsonl or a .csv file.")
     if output.suffix.lower() == ".mp4" and len(videos) > 1:
         paths = [output.with_stem(f"{output.stem}_{video.stem}") for video in videos]
     if len({path.name.casefold() for path in paths}) < len(paths):
@@ -37,7 +39,9 @@ def _is_lines(path: Path) -> bool:
 
 
 def _is_table(path: Path) -> bool:
-    return has_columns(path, _COLUMNS)
+    return (
+        opening(path).partition(b"\r\n")[0].partition(b",alerts,")[0] == ",".join(_COLUMNS).encode()
+    )
 
 
 def _is_copy(path: Path) -> bool:
@@ -46,19 +50,20 @@ def _is_copy(path: Path) -> bool:
     return overlay.is_copy(path)
 
 
-def write(model: Model, videos: Sequence[Video], paths: Sequence[Path]) -> list[dict[str, Any]]:
+def write(model: Model, videos: Sequence[Source], paths: Sequence[Path]) -> list[dict[str, Any]]:
     """Writes all rows. Returns each video's count of `clips`, and its first `changes` of guess."""
     summaries: list[dict[str, Any]] = []
 
-    def rows(video: Video) -> Iterator[Prediction]:
+    def rows(video: Source) -> Iterator[Prediction]:
         summary: dict[str, Any] = {"video": str(video.path), "clips": 0, "changes": [], "more": 0}
         summaries.append(summary)
         last = None
         for row in model.through(video):
             guesses = [x["action"] for x in row["current"][:1] + row["next"][:1]]
-            if guesses != last and len(summary["changes"]) < _CHANGES_KEPT:
+            is_news = guesses != last or row.get("alerts")
+            if is_news and len(summary["changes"]) < _CHANGES_KEPT:
                 summary["changes"].append(row)
-            elif guesses != last:
+            elif is_news:
                 summary["more"] += 1
             summary["clips"], last = summary["clips"] + 1, guesses
             yield row
@@ -69,12 +74,14 @@ def write(model: Model, videos: Sequence[Video], paths: Sequence[Path]) -> list[
             with replacing(paths[0]) as partial, partial.open("w", encoding="utf-8") as file:
                 file.writelines(json.dumps(row) + "\n" for row in everything)
         case ".csv":
-            write_csv(paths[0], _COLUMNS, map(_cells, everything))
+            write_csv(paths[0], _columns(model.horizons), map(_cells, everything))
         case ".mp4":
             from arr_jax.inference import overlay  # It brings matplotlib, for its font.
 
             for video, path in zip(videos, paths, strict=True):
-                overlay.write(video, rows(video), path)
+                assert isinstance(video, Video)
+                horizon = model.calibration.horizon if model.calibration else None
+                overlay.write(video, rows(video), path, horizon)
         case None:
             collections.deque(everything, maxlen=0)
     return summaries
@@ -85,7 +92,16 @@ _GUESSES = [f"{part}_{rank + 1}" if rank else part for part, rank in _RANKS]
 _COLUMNS = ["video", "time", *(x + field for x in _GUESSES for field in ("", "_probability"))]
 
 
+def _columns(horizons: Sequence[float]) -> list[str]:
+    soon = [f"soon_{x:g}{field}" for x in horizons for field in ("", "_probability")]
+    return [*_COLUMNS, "alerts", *soon] if horizons else _COLUMNS
+
+
 def _cells(row: Prediction) -> Iterator[Any]:
     yield from (row["video"], row["time"])
     for part, rank in _RANKS:
         yield from row[part][rank].values() if rank < len(row[part]) else ("", "")
+    if "soon" in row:
+        yield "; ".join(row["alerts"])
+        for guesses in row["soon"].values():
+            yield from guesses[0].values()
