@@ -30,7 +30,8 @@ def report(workdirs: PathLike | Sequence[PathLike], output: PathLike) -> None:
         ((title, run),) = runs.items()
         page.write(path, title, page.of_run(run, Plots(run)))
     else:
-        page.write(path, f"{len(runs)} runs", page.of_runs(list(runs.values())))
+        pooled = [section for x in as_list(workdirs) for section in page.of_folds(Workdir(x))]
+        page.write(path, f"{len(runs)} runs", pooled + page.of_runs(list(runs.values())))
 
 
 def _runs(folder: Workdir) -> list[Workdir]:

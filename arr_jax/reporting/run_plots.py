@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import json
+from collections.abc import Iterable
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8
@@ -13,9 +14,10 @@ from arr_jax.data import loading
 from arr_jax.data.inputs import PixelInput
 from arr_jax.data.segments import Segment
 from arr_jax.errors import UserError
-from arr_jax.evaluation import Predictions, metrics
+from arr_jax.evaluation import Predictions, alerts, metrics
+from arr_jax.evaluation.moments import Moments
 from arr_jax.inference.model import Model
-from arr_jax.reporting import plots
+from arr_jax.reporting import plots, timeline_plots
 from arr_jax.reporting.plots import Figure
 from arr_jax.runs import Workdir
 
@@ -28,7 +30,8 @@ class RunPlots:
 
     def curves(self) -> Figure:
         """The losses of each stage."""
-        folders = {"pre-training": self._run.path / "pretrain", "training": self._run.path}
+        root = self._run.path
+        folders = {"pre-training": root / "pretrain", "adapting": root / "adapt", "training": root}
         logs = {stage: folder / "metrics.jsonl" for stage, folder in folders.items()}
         texts = {stage: path.read_text() for stage, path in logs.items() if path.exists()}
         # What follows the last line end is still being written.
@@ -39,22 +42,44 @@ class RunPlots:
         return plots.curves(stages)
 
     def recall(self) -> Figure:
-        """The recall of the most frequent actions, from probabilities that are not adjusted."""
+        """The most frequent actions' recall and precision, from scores that are not adjusted."""
         labels, k = self._predictions.labels, int(self._experiment.score.headline[-1])
         hits = metrics.ranks(self._predictions.probabilities, labels) < k
-        titles = {c: f"({np.sum(labels == c)}) {self._actions[c]}" for c in self._frequent}
-        values = {title: 100 * hits[labels == c].mean() for c, title in titles.items()}
-        return plots.bars(values, f"top-{k} recall, in percent, with the targets in brackets")
+        guesses, shown = self._predictions.probabilities.argmax(axis=1), self._frequent
+        titles = [f"({np.sum(labels == c)}) {self._actions[c]}" for c in shown]
+        recall = [100 * hits[labels == c].mean() for c in shown]
+        precision = [
+            100 * np.sum(labels[guesses == c] == c) / max(np.sum(guesses == c), 1) for c in shown
+        ]
+        panels = {f"top-{k} recall, in percent": recall, "top-1 precision, in percent": precision}
+        return plots.bars(titles, panels)
+
+    def confusion(self) -> Figure:
+        """What the best guess was, for the targets of each of the most frequent actions."""
+        guesses = self._predictions.probabilities.argmax(axis=1)
+        pairs = zip(self._predictions.labels, guesses, strict=True)
+        return self._shares(pairs, "the next action", "the best guess")
 
     def transitions(self) -> Figure:
         """The paper's figure 2: what follows each action, among the scored targets."""
-        places = {action: i for i, action in enumerate(self._frequent)}
-        counts = np.zeros((len(places), len(places) + 1))  # The last column is any other action.
-        for first, second in itertools.pairwise(sorted(self._predictions.targets)):
-            if first.video == second.video and first.action in places:
-                counts[places[first.action], places.get(second.action, -1)] += 1
-        shares = 100 * counts[:, :-1] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        return plots.matrix(shares, [self._actions[c] for c in places], "action", "the next action")
+        neighbours = itertools.pairwise(sorted(self._predictions.targets))
+        pairs = ((a.action, b.action) for a, b in neighbours if a.video == b.video)
+        return self._shares(pairs, "action", "the next action")
+
+    def timelines(self) -> Figure:
+        """The truth, `current`, `soon` and the alerts through each scored video."""
+        moments, spec = self._moments, self._experiment.timeline
+        assert spec
+        calibration = self._run.calibration(spec)
+        given = calibration.each_threshold(self._actions), calibration.horizon
+        raised = alerts.raised(moments, *given) if spec.horizons else None
+        return timeline_plots.timelines(moments, self._actions, calibration.horizon, raised)
+
+    def reliability(self) -> Figure:
+        """Whether the events to which `soon` gave a probability happened that often."""
+        if not self._moments.horizons.size:
+            raise UserError("the run has no data.horizons.")
+        return timeline_plots.reliability(self._moments)
 
     def examples(self, count: int = 3) -> Figure:
         """The paper's figure 6: right and wrong predictions, with each clip's last frame."""
@@ -78,6 +103,22 @@ class RunPlots:
         numbered = enumerate(targets, start=1)
         titles = [f"{i}. {s.video}, before {self._actions[s.action]}" for i, s in numbered]
         return plots.frame_rows(dict(zip(titles, clips, strict=True)), list(heat))
+
+    def _shares(self, pairs: Iterable[tuple[int, int]], rows: str, columns: str) -> Figure:
+        """How each frequent action's pairs divide among the frequent actions."""
+        places = {action: i for i, action in enumerate(self._frequent)}
+        counts = np.zeros((len(places), len(places) + 1))  # The last column is any other action.
+        for first, second in pairs:
+            if first in places:
+                counts[places[first], places.get(second, -1)] += 1
+        shares = 100 * counts[:, :-1] / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        return plots.matrix(shares, [self._actions[c] for c in places], rows, columns)
+
+    @functools.cached_property
+    def _moments(self) -> Moments:
+        if not ((results := self._run.results()) and results.timeline):
+            raise UserError("the run has no scores at every moment. That needs train.moments=all.")
+        return Moments.load(self._run.moments(results.split))
 
     @functools.cached_property
     def _predictions(self) -> Predictions:

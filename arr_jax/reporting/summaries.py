@@ -5,6 +5,12 @@ from typing import Any
 
 from arr_jax.evaluation import Metrics, Results
 
+_BASELINES = {
+    "most_frequent": "guessing the most frequent action",
+    "previous_label": "a table that is told the true current action",
+    "base_rate": "each action's usual rate",
+}
+
 
 def scored(results: Results) -> str:
     """A sentence that names the split, its targets and the checkpoint that was scored."""
@@ -22,6 +28,64 @@ def headline(metric: dict[str, Any], kind: str = "") -> str:
     low, high = metric["interval"]
     value = f"{metric['value']:.1f} (95% interval {low:.1f} to {high:.1f})"
     return f"Next action, {kind}{metric['metric']}: {value}"
+
+
+def verdict(results: Results) -> list[str]:
+    """Plain sentences on whether the model beats its baselines."""
+    metric, value = results.headline["metric"], results.headline["value"]
+    low, high = results.headline["interval"]
+    sentences = []
+    for name, scores in results.baselines.items():
+        theirs = scores[metric]
+        outcome = (
+            "beats"
+            if theirs < low
+            else "loses to"
+            if theirs > high
+            else "is not clearly apart from"
+        )
+        figures = f"{value:.1f} against {theirs:.1f} in {metric}"
+        sentences.append(f"On the next action, the model {outcome} {_BASELINES[name]}: {figures}.")
+    if results.soon:
+        horizon = list(results.soon)[len(results.soon) // 2]
+        ours, others = results.soon[horizon]["mean_ap"], results.soon[horizon]["baselines"]
+        name = max(others, key=lambda name: others[name]["mean_ap"])
+        theirs = others[name]["mean_ap"]
+        sentences.append(
+            f"On what starts within {horizon} s, it is {'' if ours > theirs else 'not '}ahead of "
+            f"{_BASELINES[name]}: {ours:.1f} against {theirs:.1f} in mean average precision."
+        )
+    if results.trained_on_split:
+        sentences.append("It was trained on these videos, so none of this is a test.")
+    return sentences
+
+
+def pooled(metrics: dict[str, Any]) -> list[str]:
+    """Sentences on all folds' targets and moments, taken as one set."""
+    sentences = [f"{headline(metrics['headline'], 'pooled ')}."]
+    if soon := metrics.get("soon"):
+        each = ", ".join(f"{x['mean_ap']:.1f} within {horizon} s" for horizon, x in soon.items())
+        sentences.append(f"Soon, pooled mean average precision: {each}.")
+    return sentences
+
+
+def soon_rows(results: Results) -> dict[str, dict[str, float]]:
+    """Each horizon's mean average precision, that of its baselines, and its calibration error."""
+    return {
+        f"within {horizon} s": {
+            "mean_ap": x["mean_ap"],
+            **{name: baseline["mean_ap"] for name, baseline in x["baselines"].items()},
+            "calibration_error": x["calibration_error"],
+        }
+        for horizon, x in (results.soon or {}).items()
+    }
+
+
+def of_alerts(results: Results) -> str:
+    each = (results.alerts or {}).values()
+    right = round(sum(x["raised"] * (x["precision"] or 0) / 100 for x in each))
+    raised, events = (sum(x[key] for x in each) for key in ("raised", "events"))
+    return f"Alerts: {raised} were raised, and they warned of {right} of {events} starts."
 
 
 def metric_rows(results: Results) -> dict[str, Metrics]:

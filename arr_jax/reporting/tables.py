@@ -30,6 +30,27 @@ def of_run(run: Workdir, results: Results) -> Table:
     return Table(caption, ["", *METRICS], cells)
 
 
+def of_timeline(results: Results) -> dict[str, Table]:
+    """The tables of `soon` and of the alerts, where a run has them, by their headings."""
+    tables = {}
+    if soon := summaries.soon_rows(results):
+        caption = "Mean average precision and calibration error, in percent, over all moments."
+        rows = [[name, *(f"{x:.1f}" for x in row.values())] for name, row in soon.items()]
+        tables["Soon"] = Table(caption, ["", *next(iter(soon.values()))], rows)
+    if results.alerts and results.validation:
+        active = {name: x for name, x in results.alerts.items() if x["raised"]}
+        columns = next(iter(results.alerts.values()))
+        rows = [[name, *map(_figure, x.values())] for name, x in active.items()]
+        caption = " ".join([summaries.of_alerts(results), *results.validation["notes"]])
+        header = ["", *(column.replace("_", " ") for column in columns)]
+        tables["Alerts"] = Table(caption, header if rows else [], rows)
+    return tables
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else str(value) if isinstance(value, int) else f"{value:.1f}"
+
+
 def of_subactions(results: dict[str, Any]) -> Table:
     scored = summaries.subaction_rows(results).items()
     rows = [[name, f"{x['mof']:.1f}", f"{x['miou']:.1f}"] for name, x in scored]
