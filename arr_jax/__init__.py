@@ -8,13 +8,14 @@ if TYPE_CHECKING:
     from arr_jax.commands.evaluate import evaluate
     from arr_jax.commands.export import export
     from arr_jax.commands.extract import extract
+    from arr_jax.commands.folds import train_folds
     from arr_jax.commands.predict import load, predict
     from arr_jax.commands.prepare import prepare
     from arr_jax.commands.pretrain import pretrain
     from arr_jax.commands.report import Plots, report
     from arr_jax.commands.setup import demo_table
     from arr_jax.commands.subactions import find_subactions, subactions
-    from arr_jax.commands.train import train, train_folds
+    from arr_jax.commands.train import train
     from arr_jax.config.defaults import default_config
     from arr_jax.config.parsing import load_config
     from arr_jax.data.sources.video import read_frames
@@ -33,7 +34,7 @@ _HOMES = {
     "load": "commands.predict",
     "load_config": "config.parsing",
     "read_frames": "data.sources.video",
-    "train_folds": "commands.train",
+    "train_folds": "commands.folds",
 }
 
 __all__ = sorted(_HOMES)

@@ -34,7 +34,7 @@ COMMANDS = {
     ),
     "check": Command("verify annotations and media, and print their counts", "--config=demo"),
     "prepare": Command("store videos as frames that are quick to read", "--config=ek100"),
-    "pretrain": Command("pre-train the decoder on unlabelled video", "--config=demo"),
+    "pretrain": Command("pre-train the decoder on unlabelled video", "--config=demo_paper"),
     "evaluate": Command(
         "score a run's last checkpoint again",
         "--workdir=runs/demo --config.data.eval_split=train",
@@ -46,10 +46,10 @@ COMMANDS = {
         "the folder to write",
     ),
     "predict": Command(
-        "give the current and the next action through videos",
+        "give the current action and what is coming, through videos",
         "cooking.mp4 --workdir=runs/demo --output=rows.csv",
         "a .jsonl or .csv file, or an .mp4 copy with captions",
-        "the videos",
+        "the videos, or .npy files for a run on stored features",
     ),
     "export": Command(
         "write a model that needs only JAX",

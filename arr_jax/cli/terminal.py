@@ -19,6 +19,10 @@ def of_run(stored: dict[str, Any], workdir: str) -> str:
         )
     lines = [summaries.of_pretraining(results.pretrain)] if results.pretrain else []
     lines += [summaries.scored(results), *_table(summaries.metric_rows(results), METRICS)]
+    if soon := summaries.soon_rows(results):
+        lines += _table(soon, tuple(next(iter(soon.values()))))
+    if results.alerts:
+        lines.append(summaries.of_alerts(results))
     lines += [summaries.headline(results.headline), f"Saved in {folder}/results.json"]
     return "\n".join(lines)
 
@@ -33,6 +37,7 @@ def of_folds(overall: dict[str, Any], workdir: str) -> str:
     lines = [
         f"{sum(x.targets for x in folds)} targets of {folds[0].split}{summaries.caveats(folds)}:",
         *_table(rows, METRICS),
+        *summaries.pooled(overall["pooled"]),
         summaries.headline(overall["headline"], "the folds' mean "),
         f"Saved in {workdir.rstrip('/')}/folds.json",
     ]
@@ -47,7 +52,9 @@ def of_predictions(videos: list[dict[str, Any]]) -> str:
     for video in videos:
         lines += [f"{video['video']}: {video['clips']} clips", f"{'time':>10}  {'current':32}next"]
         for row in video["changes"]:
-            lines.append(f"{row['time']:8.1f} s  {best(row['current']):31} {best(row['next'])}")
+            alerts = "".join(f"  alert: {action}" for action in row.get("alerts", ()))
+            guesses = f"{best(row['current']):31} {best(row['next'])}"
+            lines.append(f"{row['time']:8.1f} s  {guesses}{alerts}")
         if video["more"]:
             lines.append(f"{'':12}... and {video['more']} more changes.")
     return "\n".join(lines)
@@ -67,6 +74,7 @@ def of_segments(rows: list[dict[str, Any]]) -> str:
 
 
 def _table(rows: Mapping[str, Any], columns: tuple[str, ...]) -> list[str]:
-    header = " " * 26 + "".join(f"{column:>11}" for column in columns)
-    lines = (f"{name:26}" + "".join(f"{x[c]:11.1f}" for c in columns) for name, x in rows.items())
-    return [header, *lines]
+    widths = {column: max(len(column) + 2, 11) for column in columns}.items()
+    header = " " * 26 + "".join(f"{column:>{width}}" for column, width in widths)
+    cells = {name: "".join(f"{x[c]:{width}.1f}" for c, width in widths) for name, x in rows.items()}
+    return [header, *(f"{name:26}{text}" for name, text in cells.items())]

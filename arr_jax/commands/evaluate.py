@@ -28,7 +28,7 @@ def evaluate(
         data = setup.open_data(experiment, run, path)
         run.require_recipe(setup.recipe_of(experiment, run, data), free=EVALUATION)
         training, scored = (Windows(data, experiment.labelling, training=x) for x in (True, False))
-        scored = scored.reading(prepare(data.input.only(set(scored.anchors.videos))))
+        scored = scored.reading(prepare(data.input.only(set(scored.videos))))
         return score_run(experiment, run, training, scored, path)[0].to_dict()
 
 

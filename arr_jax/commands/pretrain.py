@@ -28,7 +28,7 @@ def pretrain(config: ConfigDict, workdir: PathLike, hooks: Hooks = ()) -> dict[s
     if not experiment.pretrain:
         raise UserError(
             "this config does not pre-train. That needs pretrain.steps above 0, input other than "
-            "labels, and neither model.decoder.weights nor init_from."
+            "labels, train.moments=targets, and neither model.decoder.weights nor init_from."
         )
     run.require_ours()
     require_videos(experiment.pretrain.folders)

@@ -13,7 +13,7 @@ from arr_jax.config.defaults import default_config
 from arr_jax.config.experiment import Experiment
 from arr_jax.config.parsing import with_values
 from arr_jax.config.resolve import resolve
-from arr_jax.data import demo, loading, mismatches, windows
+from arr_jax.data import demo, loading, mismatches, stretches, windows
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.recordings import Past
 from arr_jax.errors import UserError, raise_problems
@@ -50,7 +50,8 @@ def open_data(
     data = dataset(experiment, run)
     if output:
         submission.require_possible(data.vocabulary, output)
-    raise_problems([*mismatches.copies_across_splits(data), *windows.unreadable(data)])
+    unreadable = stretches.unreadable if experiment.timeline else windows.unreadable
+    raise_problems([*mismatches.copies_across_splits(data), *unreadable(data)])
     return data
 
 
