@@ -1,6 +1,6 @@
 """Table 5's decoders at a size that suits a CPU, over three seeds.
 
-python -m benchmarks.table5 demo runs/demo    # A finished demo run, whose encoder is frozen.
+python -m benchmarks.table5 demo runs/demo_paper    # A finished run, whose encoder is frozen.
 python -m benchmarks.table5 gtea GTEA         # The folder in the frame-wise layout.
 """
 
@@ -28,7 +28,7 @@ Comparison = tuple[list[ConfigDict], dict[str, dict[str, Any]]]  # Its folds, an
 
 def on_the_demo(run: str, scratch: Path) -> Comparison:
     """Three of the training videos keep their labels, and pre-training reads all 80."""
-    config = arr_jax.load_config("demo")
+    config = arr_jax.load_config("demo_paper")
     table = arr_jax.demo_table(config)
     kept = ("video", "demo_000", "demo_002", "demo_003")
     lines = [x for x in table.read_text().splitlines() if x.startswith(kept) or x.endswith("val")]

@@ -1,21 +1,18 @@
-"""Your own videos, 1 s ahead, by the paper's recipe.
+"""Your own videos, at every moment: CLIP's adapters train first, and then the timeline.
 
     arr --config=custom --config.data.annotations=segments.csv --config.data.media=videos
 
-docs/data.md describes the table.
+It needs a GPU or a TPU. docs/data.md describes the table, and docs/timeline.md the recipe.
 """
 
 from ml_collections import ConfigDict
 
 import arr_jax
 
-INSTRUCTIONS = """This config needs two things:
-  1. A CSV file with the columns video, start, stop and action, and a row such as
-     monday.mp4,3.5,6,wash cup. Give it as --config.data.annotations=segments.csv.
-  2. The videos, beside that file or in the folder given as --config.data.media=videos."""
-
 
 def get_config() -> ConfigDict:
-    config = arr_jax.default_config()
-    config.data.instructions = INSTRUCTIONS
+    config = arr_jax.load_config("custom_paper")
+    config.data.horizons = (1, 2, 5, 10)
+    config.model.decoder.update(width=64, depth=2)
+    config.train.update(moments="all", epochs=60, batch_size=4, learning_rate=3e-3, warmup=0.1)
     return config

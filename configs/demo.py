@@ -1,8 +1,8 @@
-"""A small model that learns from scratch on rendered videos. It needs no download.
+"""A small model that learns every moment of rendered videos, from scratch. It needs no download.
 
     arr --config=demo
 
-docs/results.md has the scores to expect.
+docs/timeline.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict
@@ -11,13 +11,12 @@ import arr_jax
 
 
 def get_config() -> ConfigDict:
-    config = arr_jax.default_config()
-    config.data.update(demo_videos=100, num_clips=6, short_side=32, crop_size=32, eval_crops=1)
-    config.prepare.enabled = False  # Videos this small read as fast as prepared frames.
-    config.model.dtype = "float32"
-    config.model.encoder.update(weights="", trains="all", width=64, depth=2, heads=2, drop_path=0.0)
-    config.model.decoder.update(width=64, depth=2, heads=4, max_positions=32, dropout=0.0)
-    config.train.update(
-        epochs=16, batch_size=16, micro_batch_size=16, learning_rate=2e-3, warmup=0.1
-    )
+    config, own_videos = arr_jax.load_config("demo_paper"), arr_jax.load_config("custom")
+    config.data.update(horizons=own_videos.data.horizons, num_clips=4, frames_per_clip=2)
+    config.model.decoder.update(own_videos.model.decoder)
+    config.model.encoder.adapter_ratio = 1.0  # Narrower adapters may never learn motion.
+    config.adapt.update(epochs=28, batch_size=16, learning_rate=2e-3)
+    config.timeline.validation = 0.2
+    for key in ("moments", "epochs", "batch_size", "learning_rate", "warmup"):
+        config.train[key] = own_videos.train[key]
     return config

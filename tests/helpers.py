@@ -17,7 +17,7 @@ from arr_jax.data import loading
 from arr_jax.data.dataset import Dataset
 from arr_jax.data.windows import Windows
 from arr_jax.example import Example
-from arr_jax.models.arr import ARR
+from arr_jax.models import build_model
 from arr_jax.models.params import abstract, get_params, with_params
 from arr_jax.runs.starting import starting_weights
 from arr_jax.stages.prepare import prepare
@@ -44,12 +44,14 @@ TINY = {
 
 
 def tiny_config(cache="", changes=()):
-    return with_values(arr_jax.load_config("demo"), TINY | {"data.cache": cache} | dict(changes))
+    return with_values(
+        arr_jax.load_config("demo_paper"), TINY | {"data.cache": cache} | dict(changes)
+    )
 
 
 def tiny_flags(cache):
     return [
-        "--config=demo",
+        "--config=demo_paper",
         *(f"--config.{k}={v}" for k, v in (TINY | {"data.cache": cache}).items()),
     ]
 
@@ -59,7 +61,7 @@ def abstract_model(config, actions=5):
     if isinstance(actions, int):
         actions = Vocabulary(tuple(map(str, range(actions))))
     experiment = resolve(config)
-    return abstract(ARR, experiment.model, experiment.input.encoder, actions)
+    return abstract(build_model, experiment.model, experiment.input.encoder, actions)
 
 
 def dataset(config):

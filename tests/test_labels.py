@@ -91,7 +91,9 @@ def test_one_command_runs_and_averages_all_folds(tmp_path, capsys):
     changes |= {"data.input": "labels", "data.fps": 1}
     flags = [f"--config.{key}={value}" for key, value in (TINY | changes).items()]
 
-    assert main(["--config=demo", "--all-folds", f"--workdir={tmp_path / 'run'}", *flags]) == 0
+    assert (
+        main(["--config=demo_paper", "--all-folds", f"--workdir={tmp_path / 'run'}", *flags]) == 0
+    )
 
     overall = json.loads((tmp_path / "run/folds.json").read_text())
     folds = [json.loads((tmp_path / f"run/fold{i}/results.json").read_text()) for i in (1, 2)]
