@@ -28,7 +28,7 @@ from arr_jax.data.windows import Windows
 from arr_jax.stages import fit
 from benchmarks.memory import EK100_ACTIONS
 
-Figures = dict[str, list[float]]
+type Figures = dict[str, list[float]]
 
 
 def write_dataset(folder: Path, targets: int) -> None:

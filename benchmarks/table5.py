@@ -23,7 +23,7 @@ FULL_SIZE |= {"model.dtype": "bfloat16", "train.learning_rate": 1e-4, "train.epo
 RANDOM = {"pretrain.steps": 0}
 GPT2 = FULL_SIZE | {"model.decoder.weights": "openai-community/gpt2"}
 
-Comparison = tuple[list[ConfigDict], dict[str, dict[str, Any]]]  # Its folds, and its decoders.
+type Comparison = tuple[list[ConfigDict], dict[str, dict[str, Any]]]  # Its folds, and its decoders.
 
 
 def on_the_demo(run: str, scratch: Path) -> Comparison:

@@ -21,8 +21,8 @@ from arr_jax.evaluation import submission
 from arr_jax.parallel import devices, hosts
 from arr_jax.runs import Recipe, Workdir
 
-PathLike = str | os.PathLike[str]
-Changes = Mapping[str, Any] | None
+type PathLike = str | os.PathLike[str]
+type Changes = Mapping[str, Any] | None
 
 
 def begin(config: ConfigDict, trained_with: ConfigDict | None = None) -> Experiment:

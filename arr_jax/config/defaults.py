@@ -7,7 +7,7 @@ from typing import Any
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
-Settings = Mapping[str, Any]
+type Settings = Mapping[str, Any]
 """A config's values as a flat record, under keys like `train.epochs`."""
 
 SCORING = (

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from jaxtyping import UInt8
 
-Frames = UInt8[np.ndarray, "x h w c"]
+type Frames = UInt8[np.ndarray, "x h w c"]
 
 
 @dataclasses.dataclass(frozen=True)

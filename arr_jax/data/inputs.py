@@ -28,10 +28,10 @@ from arr_jax.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from arr_jax.data.sources.prepared import FrameStore
 
-Ends = Float[np.ndarray, " t"]
-Lengths = Mapping[str, float]  # The time at which each annotated video's labels end.
+type Ends = Float[np.ndarray, " t"]
+type Lengths = Mapping[str, float]  # The time at which each annotated video's labels end.
 Rng = np.random.Generator
-Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each crop.
+type Views = Sequence[Shaped[np.ndarray, "t ..."]]  # The same clips, once for each crop.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

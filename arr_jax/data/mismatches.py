@@ -9,7 +9,7 @@ from arr_jax.data.dataset import Dataset
 from arr_jax.data.segments import Segment
 from arr_jax.data.sources.features import Features
 
-Splits = dict[str, list[Segment]]
+type Splits = dict[str, list[Segment]]
 
 _SCORED = ("val", "test")
 _MOST_SECONDS_PAST = 2.0  # By how much a stop may pass the end of its video.

@@ -3,13 +3,10 @@
 import collections
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 from arr_jax.data.segments import Segment
 from arr_jax.data.sources.media import Media, Spelling
 from arr_jax.errors import UserError
-
-File = TypeVar("File")
 
 
 def find_files(segments: Sequence[Segment], media: Media, problems: list[str]) -> dict[str, Path]:
@@ -35,7 +32,7 @@ def fullest_names(paths: dict[str, Path]) -> dict[Path, str]:
     return {paths[name]: name for name in sorted(paths, key=fullness)}
 
 
-def shortest_names(names: dict[File, str]) -> dict[File, str]:
+def shortest_names[File](names: dict[File, str]) -> dict[File, str]:
     """The shortest form of each file's name that no other file shares."""
     spellings = {path: Spelling.of(name) for path, name in names.items()}
     forms = {path: (s.stem, s.path, s.path + s.suffix, str(path)) for path, s in spellings.items()}

@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Generator, Iterable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import grain
 import jax
@@ -18,10 +18,8 @@ import numpy as np
 from arr_jax.data.stretches import Stretches
 from arr_jax.data.windows import Windows
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-Reader = Callable[[int], Any]  # From a place in the stream to its example, or None for padding.
-Slots = Sequence[int] | None  # The places in each batch to read, if not all.
+type Reader = Callable[[int], Any]  # From a place in the stream to its example. None is padding.
+type Slots = Sequence[int] | None  # The places in each batch to read, if not all.
 
 
 class Examples(Protocol):
@@ -68,7 +66,7 @@ def evaluation_batches(
     return _batches(windows, read, steps, batch_size, threads, slots)
 
 
-def in_background(
+def in_background[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int = 0
 ) -> Generator[Result]:
     """Like `map`, but computed ahead in threads. Decoding releases the GIL, so they suffice."""

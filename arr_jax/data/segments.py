@@ -19,7 +19,7 @@ class Segment(NamedTuple):
     id: str = ""  # The benchmark's own name for the row.
 
 
-Subsets = dict[str, dict[str, set[str]]]
+type Subsets = dict[str, dict[str, set[str]]]
 """The ids of rows that are also scored on their own, as in `subsets["tail"]["verb"]`."""
 
 PARTS = ("action", "verb", "noun")

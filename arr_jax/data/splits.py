@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 from scipy import sparse
 
-Group = tuple[str, ...]
+type Group = tuple[str, ...]
 """Videos that stay on one side. Its sorted keys are the names of its groups, or of its videos."""
 
 

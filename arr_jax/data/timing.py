@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from arr_jax.data.segments import Segment
 from arr_jax.example import NO_LABEL
 
-Labels = Int[np.ndarray, " t"]
+type Labels = Int[np.ndarray, " t"]
 
 TOLERANCE = 1e-6
 """Times this close are equal. In floats, 17/15 - 1 < 2/15."""
@@ -104,7 +104,7 @@ def is_before(times: Float[np.ndarray, "*t"], end: float) -> Bool[np.ndarray, "*
 
 
 def is_within(waits: ArrayLike, horizon: ArrayLike) -> Bool[np.ndarray, "..."]:
-    return np.less_equal(waits, np.add(horizon, TOLERANCE))
+    return np.asarray(waits) <= np.asarray(horizon) + TOLERANCE
 
 
 def is_clear(

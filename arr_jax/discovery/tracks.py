@@ -36,7 +36,7 @@ class Track(NamedTuple):
         return cls(stored.times, stored.read(np.arange(len(stored.times))))
 
 
-Tracks = Mapping[str, Track]
+type Tracks = Mapping[str, Track]
 
 
 @dataclasses.dataclass(frozen=True)

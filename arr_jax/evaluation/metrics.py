@@ -6,7 +6,7 @@ from scipy import sparse
 
 METRICS = ("top1", "top5", "mean_top1", "mean_top5")
 
-Metrics = dict[str, float]
+type Metrics = dict[str, float]
 """Each of `METRICS`, in percent."""
 
 _UNRANKED = np.iinfo(np.int32).max

@@ -26,7 +26,7 @@ from arr_jax.models import ARR, CURRENT, Params, abstract, build_model, with_par
 from arr_jax.parallel import devices
 from arr_jax.runs import Workdir
 
-Source = Video | Features
+type Source = Video | Features
 
 _CLIPS_AT_ONCE = 1024
 

@@ -9,8 +9,8 @@ from jaxtyping import Float
 from arr_jax.evaluation.alerts import Alerter
 from arr_jax.evaluation.calibration import Calibration
 
-Prediction = dict[str, Any]
-Scores = Mapping[str, Float[np.ndarray, "..."]]  # Under the name of each head.
+type Prediction = dict[str, Any]
+type Scores = Mapping[str, Float[np.ndarray, "..."]]  # Under the name of each head.
 
 UNKNOWN = "unknown"
 LISTED = 5

@@ -14,7 +14,7 @@ from arr_jax.data.sources.media import scaled
 from arr_jax.errors import UserError
 from arr_jax.inference.rows import Prediction
 
-Frame = UInt8[np.ndarray, "h w c"]
+type Frame = UInt8[np.ndarray, "h w c"]
 
 _LONGEST_PAUSE = 5.0  # In seconds, unless that is under two clips.
 

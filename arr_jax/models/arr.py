@@ -24,7 +24,7 @@ from arr_jax.vocabulary import Vocabulary
 
 DECODERS: dict[str, Any] = {"transformer": CausalDecoder, **dict.fromkeys(CELLS, RecurrentDecoder)}
 
-Outputs = dict[str, Float[Array, "m positions ..."]]
+type Outputs = dict[str, Float[Array, "m positions ..."]]
 """Logits or probabilities, under the name of each head."""
 
 

@@ -15,8 +15,8 @@ from jaxtyping import Array, Bool, Float
 from arr_jax.models import layers
 from arr_jax.models.layers import ALL, Block, Key
 
-Features = Float[Array, "m t d"]
-Observed = Bool[Array, "m t"]
+type Features = Float[Array, "m t d"]
+type Observed = Bool[Array, "m t"]
 
 
 @dataclasses.dataclass(frozen=True)

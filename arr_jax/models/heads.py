@@ -122,7 +122,7 @@ class SoonHead(Head):
         starts = (lower < waits) & (waits <= upper)
         survives = (upper < waits) * jnp.clip((watched - lower) / (upper - lower), 0, 1)
         hazards = logits[..., :-1]
-        losses: Array = (starts + survives) * nnx.softplus(hazards) - starts * hazards
+        losses = nnx.softplus(hazards) * (starts + survives) - hazards * starts
         return jnp.sum(losses.sum(axis=(-2, -1)), where=jnp.asarray(counted))
 
     def probabilities(self, logits: Float[Array, "*x horizons a"]) -> Float[Array, "*x h actions"]:

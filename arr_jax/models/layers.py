@@ -19,7 +19,7 @@ from arr_jax.models import int8
 ALL, FIRST, LAST = slice(None), slice(1), slice(-1, None)
 """The tokens whose outputs a block computes."""
 
-Key = PRNGKeyArray | None
+type Key = PRNGKeyArray | None
 """The randomness of a training step. None means evaluation, with no dropout."""
 
 PRODUCT = "product"

@@ -1,21 +1,19 @@
 """A module's weights as a flat dictionary: the form that is imported, trained and stored."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from flax import nnx
 
-Params = dict[str, Any]
+type Params = dict[str, Any]
 """Arrays, or their shapes, under names like `encoder.blocks.0.mlp.out.kernel`."""
-
-Module = TypeVar("Module", bound=nnx.Module)
 
 
 class Statistic(nnx.Variable):
     """A weight that is measured on the data, and not trained."""
 
 
-def abstract(build: Callable[..., Module], *arguments: Any) -> Module:
+def abstract[Module: nnx.Module](build: Callable[..., Module], *arguments: Any) -> Module:
     """A module with its structure and shapes, but no weights allocated."""
     return nnx.eval_shape(lambda: build(*arguments, rngs=nnx.Rngs(0)))
 
@@ -29,7 +27,7 @@ def get_params(module: nnx.Module) -> Params:
     return {name: variable.get_value() for name, variable in variables(module).items()}
 
 
-def with_params(module: Module, params: Params) -> Module:
+def with_params[Module: nnx.Module](module: Module, params: Params) -> Module:
     """A copy of `module`, which may be abstract, that holds these weights."""
     graph, state = nnx.split(module)
     return nnx.merge(graph, nnx.map_state(lambda path, v: v.replace(params[_name(path)]), state))

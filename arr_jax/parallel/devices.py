@@ -7,14 +7,12 @@ import math
 import platform
 import re
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-
-Tree = TypeVar("Tree")
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
@@ -108,11 +106,11 @@ class Layout:
 
         return jax.tree.map(of, weights)
 
-    def put_params(self, weights: Tree) -> Tree:
+    def put_params[Tree](self, weights: Tree) -> Tree:
         """Sends weights, of which every host has a copy, to the devices."""
         return jax.device_put(weights, self.shardings(weights))
 
-    def gather(self, weights: Tree) -> Tree:
+    def gather[Tree](self, weights: Tree) -> Tree:
         """Brings whole weights back to every host, one array at a time."""
         if self.shards_weights:
             return jax.tree.map(lambda x: np.asarray(jax.device_put(x, self.replicated)), weights)
@@ -124,7 +122,7 @@ class Layout:
         mine = np.repeat(is_local, self.micro_batch_size // self.mesh.size)
         return np.flatnonzero(np.tile(mine, math.ceil(batch_size / len(mine)))).tolist()
 
-    def put_batch(self, batch: Tree) -> Tree:
+    def put_batch[Tree](self, batch: Tree) -> Tree:
         """Sends this host's slots to the devices as [micro-batch, example, ...], padding them."""
         size = self.micro_batch_size // self.mesh.size * len(self.mesh.local_devices)
 

@@ -2,15 +2,12 @@
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from arr_jax.errors import UserError
-
-Item = TypeVar("Item")
 
 _SILENCE_SECONDS = 40  # After this long, the others take a silent host for dead, and exit.
 
@@ -55,7 +52,7 @@ def barrier() -> None:
     any_host(False)
 
 
-def share_out(fill_cache: Callable[[Sequence[Item]], object], items: Sequence[Item]) -> None:
+def share_out[Item](fill_cache: Callable[[Sequence[Item]], object], items: Sequence[Item]) -> None:
     """Has each host do its share of cached work, and then whatever its cache still lacks."""
     if jax.process_count() > 1:
         fill_cache(items[jax.process_index() :: jax.process_count()])

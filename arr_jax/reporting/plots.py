@@ -5,15 +5,13 @@ import io
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from matplotlib.patches import Patch
-
-Arguments = ParamSpec("Arguments")
 
 _STYLE: Any = {
     "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
@@ -45,7 +43,7 @@ class Figure(matplotlib.figure.Figure):
     _repr_png_ = png
 
 
-def styled(plot: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
+def styled[**Arguments](plot: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
     @functools.wraps(plot)
     def in_style(*arguments: Arguments.args, **options: Arguments.kwargs) -> Figure:
         with matplotlib.rc_context(_STYLE):

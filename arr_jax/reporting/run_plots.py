@@ -164,4 +164,4 @@ def _fullest(clips: Int[np.ndarray, " targets"], count: int) -> list[int]:
     """Up to `count` evenly spread targets, of those with the most `clips` and at least one."""
     least = max(np.sort(clips)[-count:][0], 1)
     parts = np.array_split(np.flatnonzero(clips >= least), count)
-    return [part[len(part) // 2] for part in parts if len(part)]
+    return [int(part[len(part) // 2]) for part in parts if len(part)]

@@ -12,7 +12,7 @@ from arr_jax.evaluation import METRICS, Results
 from arr_jax.reporting import paper, summaries
 from arr_jax.runs import Recipe, Workdir
 
-Groups = dict[frozenset, list[tuple[Workdir, Results]]]  # Runs, by their recipe's row.
+type Groups = dict[frozenset, list[tuple[Workdir, Results]]]  # Runs, by their recipe's row.
 
 
 class Table(NamedTuple):

@@ -24,7 +24,7 @@ def timelines(
 ) -> Figure:
     """For each video: strips of the truth and of `current`, above `soon` and its alerts."""
     counts = np.bincount(moments.label, minlength=len(actions) + 1)[:-1]
-    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_ACTIONS])
+    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_ACTIONS]).tolist()
     palette = np.array([*[_OTHER] * len(actions), _UNKNOWN])
     palette[shown] = colours(len(shown))
     strips = {"truth": moments.label}
@@ -39,7 +39,7 @@ def timelines(
         for middle, labels in zip(middles, strips.values(), strict=True):
             extent = 0, end, middle - 0.14, middle + 0.14
             axes.imshow(palette[labels[None, rows]], extent=extent, interpolation="nearest")
-        ticks = dict(zip(middles, strips, strict=True))
+        ticks = dict(zip(middles.tolist(), strips, strict=True))
         if alerts is not None:
             soon = moments.soon_within(horizon)[rows]
             for action in shown:

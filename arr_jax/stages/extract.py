@@ -39,7 +39,7 @@ logger = logging.getLogger(__name__)
 _FRAMES_A_WINDOW = 32  # As many as the paper's window has, so a micro-batch needs as much memory.
 _FILES_AT_ONCE = 2000  # An open video holds its timestamps in memory.
 
-Clip = UInt8[np.ndarray, "n h w c"]
+type Clip = UInt8[np.ndarray, "n h w c"]
 
 
 def extract(

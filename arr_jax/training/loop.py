@@ -45,7 +45,7 @@ class Progress:
         return hosts.any_host(self.interrupted.is_set())
 
 
-Hooks = Sequence[Callable[[Progress], object]]
+type Hooks = Sequence[Callable[[Progress], object]]
 
 
 def run(

@@ -20,7 +20,7 @@ class Losses(NamedTuple):
     windows: Int[Array, ""]
 
 
-Objective = Callable[[Any, Any, PRNGKeyArray], Losses]
+type Objective = Callable[[Any, Any, PRNGKeyArray], Losses]
 """A pure function of a model, one example and a key."""
 
 

@@ -13,7 +13,7 @@ from arr_jax.vocabulary import Vocabulary
 
 _TIMING = ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
 
-Pair = tuple[int, int]  # A verb's id and a noun's.
+type Pair = tuple[int, int]  # A verb's id and a noun's.
 
 
 def read_epic(folder: Path) -> Annotations:

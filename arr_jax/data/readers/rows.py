@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from arr_jax.data.readers import times
 from arr_jax.data.text import clean_name, read_text
@@ -13,9 +13,7 @@ from arr_jax.errors import UserError
 
 _DELIMITERS = ",;\t|"
 
-Row = dict[str, str]
-Raw = TypeVar("Raw")
-Parsed = TypeVar("Parsed")
+type Row = dict[str, str]
 
 
 class Table(NamedTuple):
@@ -71,7 +69,7 @@ def read_headerless(path: Path, columns: Sequence[str], problems: list[str]) -> 
     return rows
 
 
-def parse_rows(
+def parse_rows[Raw, Parsed](
     rows: Mapping[str, Raw], parse: Callable[[str, Raw], Parsed], problems: list[str]
 ) -> list[Parsed]:
     """Calls `parse(origin, row)` on each row. A `ValueError` from it becomes a problem."""

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import av
 from av.container import InputContainer
@@ -15,8 +14,6 @@ _OPTIONS = {
     "protocol_whitelist": "file",  # A playlist cannot reach the network.
     "fflags": "+sortdts",  # Reads AVI by its index, or a lost chunk would make later frames early.
 }
-# PyAV 18 must be told to accept titles that are not UTF-8; later ones always do.
-_LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 
 @contextlib.contextmanager
@@ -24,7 +21,7 @@ def open_container(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]
     """Yields a file and its best video stream. FFmpeg's errors become ones that name the file."""
     try:
         name = str(path.absolute())  # Never taken for a URL.
-        with av.open(name, container_options=_OPTIONS, **_LENIENT_TAGS) as container:
+        with av.open(name, container_options=_OPTIONS) as container:
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise unreadable(path, "it has no video stream that FFmpeg decodes")

@@ -30,7 +30,7 @@ from arr_jax.errors import UserError, raise_problems
 _REORDER_DEPTH = 16  # The most frames by which decoding order can differ from display order.
 _MOST_SECONDS_LOST = 1.0  # An earlier frame stands in for damaged ones up to this long.
 
-Decoded = tuple[int, av.VideoFrame]  # A frame, after its index in display order.
+type Decoded = tuple[int, av.VideoFrame]  # A frame, after its index in display order.
 
 
 def read_frames(path: str | os.PathLike[str], times: ArrayLike) -> UInt8[np.ndarray, "x h w c"]:

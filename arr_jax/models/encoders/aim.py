@@ -22,7 +22,7 @@ from arr_jax.models.params import find, get_params
 CLIP_MEAN = np.array([0.48145466, 0.4578275, 0.40821073], np.float32)
 CLIP_STD = np.array([0.26862954, 0.26130258, 0.27577711], np.float32)
 
-Tokens = Float[Array, "k n p d"]
+type Tokens = Float[Array, "k n p d"]
 
 
 def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:

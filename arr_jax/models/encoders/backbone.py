@@ -6,7 +6,7 @@ Axes: `k` clips, `n` frames, `p` tokens of a frame, `d` width.
 import dataclasses
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import chex
 import jax
@@ -23,8 +23,7 @@ from arr_jax.models.layers import MLP, PRODUCT, Adapter, Key, Linear, SelfAttent
 from arr_jax.models.params import find
 from arr_jax.parallel.devices import on_cpu
 
-Clips = Real[Array, "k n h w c"]  # RGB pixels, from 0 to 255.
-Tokens = TypeVar("Tokens")
+type Clips = Real[Array, "k n h w c"]  # RGB pixels, from 0 to 255.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +109,7 @@ def patches(
     return rearrange(pixels, "k (n f) (h i) (w j) c -> k n (h w) (f i j c)", **sizes)
 
 
-def run_blocks(
+def run_blocks[Tokens](
     blocks: Sequence[nnx.Module],
     x: Tokens,
     config: BackboneConfig,

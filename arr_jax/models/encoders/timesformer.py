@@ -16,7 +16,7 @@ from arr_jax.models.layers import MLP, Key, SelfAttention
 MEAN, STD = 0.45, 0.225
 EPSILON = 1e-6
 
-Tokens = Float[Array, "k n 1+p d"]  # Each frame opens with a copy of the clip's one class token.
+type Tokens = Float[Array, "k n 1+p d"]  # Each frame opens with a copy of the clip's class token.
 
 
 class DividedBlock(nnx.Module):

@@ -12,7 +12,7 @@ from jaxtyping import Float
 from arr_jax.errors import UserError
 from arr_jax.models.params import Params
 
-Shape = tuple[int, ...]
+type Shape = tuple[int, ...]
 _NOTHING = "(?!)"
 
 
