@@ -66,7 +66,7 @@ class Array:
 
 
 def content_of(values: np.ndarray) -> str:
-    digest = hashlib.sha256(f"{values.shape} {values.dtype} {np.isfortran(values)}".encode())
+    digest = hashlib.sha256(f"{values.shape} {values.dtype} {values.flags.fnc}".encode())
     for piece in _pieces(values):
         digest.update(piece.data)
     return digest.hexdigest()[:32]
