@@ -130,7 +130,7 @@ def test_saved_scores_and_results_make_a_report():
     assert main(["report", "subactions", "--output=nodes.html"]) == 0
 
     assert f"{results(Path('frozen'))['action']['top1']:.1f}" in Path("all.html").read_text()
-    assert [Path(name).read_text().count("<img") for name in ("one.html", "nodes.html")] == [3, 4]
+    assert [Path(name).read_text().count("<img") for name in ("one.html", "nodes.html")] == [4, 4]
 
 
 def test_an_export_runs_and_a_new_one_has_its_interface():
