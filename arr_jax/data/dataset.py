@@ -14,7 +14,7 @@ from arr_jax.data.splits import Group, shuffled
 from arr_jax.errors import UserError
 from arr_jax.vocabulary import Vocabulary
 
-LEAST_TO_VALIDATE = 20  # In targets.
+_LEAST_TO_VALIDATE, _ENOUGH_TO_VALIDATE = 10, 20  # In targets.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,12 +79,13 @@ class Dataset:
         contents = {video: self.recordings[video].content for video in videos}
         chosen: list[str] = []
         total, count = sum(counts.values()), 0
-        wanted = max(share * total, LEAST_TO_VALIDATE) if share else 0
+        wanted = max(share * total, _ENOUGH_TO_VALIDATE) if share else 0
         for group in shuffled({x: self.groups[x] for x in videos}, contents, "validation"):
             size = sum(counts[video] for video in group)
-            if count < wanted and count + size <= total / 2:
+            is_nearer = count + size / 2 < wanted or count < min(wanted, _LEAST_TO_VALIDATE)
+            if is_nearer and count + size <= total / 2:
                 chosen, count = chosen + group, count + size
-        return sorted(chosen) if count >= LEAST_TO_VALIDATE else []
+        return sorted(chosen) if count >= _LEAST_TO_VALIDATE else []
 
     @property
     def labelled(self) -> list[Segment]:
