@@ -14,5 +14,5 @@ def get_config() -> ConfigDict:
     config = arr_jax.load_config("custom_paper")
     config.data.horizons = (1, 2, 5, 10)
     config.model.decoder.update(width=64, depth=2)
-    config.train.update(moments="all", epochs=60, batch_size=4, learning_rate=3e-3, warmup=0.1)
+    config.train.update(moments="all", epochs=120, batch_size=4, learning_rate=2e-3, warmup=0.1)
     return config

@@ -17,6 +17,7 @@ def get_config() -> ConfigDict:
     config.model.encoder.adapter_ratio = 1.0  # Narrower adapters may never learn motion.
     config.adapt.update(epochs=28, batch_size=16, learning_rate=2e-3)
     config.timeline.validation = 0.2
-    for key in ("moments", "epochs", "batch_size", "learning_rate", "warmup"):
+    config.train.epochs = 60
+    for key in ("moments", "batch_size", "learning_rate", "warmup"):
         config.train[key] = own_videos.train[key]
     return config

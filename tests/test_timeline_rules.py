@@ -7,7 +7,10 @@ import numpy as np
 import optax
 import pytest
 
+import arr_jax
+from arr_jax.config.resolve import resolve
 from arr_jax.data.segments import Segment
+from arr_jax.data.tasks import Window, timeline_tasks
 from arr_jax.data.timing import Timeline
 from arr_jax.evaluation import alerts, timeline
 from arr_jax.evaluation.calibration import Calibration
@@ -141,3 +144,14 @@ def test_segmental_scores_leave_out_unknown():
     moments = dataclasses.replace(moments, label=np.array(true), current=np.eye(3)[found])
 
     assert timeline.of_segments(moments) == pytest.approx({"edit": 50, "f1_50": 100 * 4 / 6})
+
+
+def test_the_next_action_counts_less_the_further_off_it_is():
+    sampling = resolve(arr_jax.load_config("custom_frozen")).input.sampling
+    line = Timeline([Segment("v", 5, 6, 1, "")], 2, [], 7)
+    (task,) = timeline_tasks(sampling, (), recognises=False)
+
+    actions, weights = task.labels(Window(line, np.arange(1.0, 7), None, None)).T
+
+    assert actions[:4].tolist() == [1] * 4
+    np.testing.assert_allclose(weights, [4 / 4, 4 / 3, 4 / 2, 4, 0, 0])

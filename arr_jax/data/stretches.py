@@ -13,7 +13,7 @@ from arr_jax.data.tasks import Window
 from arr_jax.data.windows import Windows
 from arr_jax.example import NO_LABEL, Stretch
 
-_LEAST_AN_EPOCH = 32  # With fewer stretches, an epoch repeats them, or it would be a step or two.
+_LEAST_AN_EPOCH = 8  # With fewer stretches, an epoch repeats them, or it would be a step or two.
 
 
 class _Piece(NamedTuple):

@@ -1,5 +1,6 @@
 """The questions that a model is asked. A task pairs a head with the labels that it learns from."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,9 +10,9 @@ from jaxtyping import Float, Int, Shaped
 from arr_jax.data import timing
 from arr_jax.example import NO_LABEL
 from arr_jax.models import CURRENT, NEXT, Head
-from arr_jax.models.heads import CLIP, HISTORY, SoonHead
+from arr_jax.models.heads import CLIP, HISTORY, WEIGHTED_NEXT, SoonHead
 
-_NEAR_SECONDS, _FAR_STRIDE = 5.0, 6
+_NEAREST_WEIGHT = 4.0  # Brings the loss of `next` to about the size of the others.
 
 
 class Window(NamedTuple):
@@ -48,21 +49,21 @@ def timeline_tasks(
     sampling: timing.Sampling, horizons: tuple[float, ...], recognises: bool
 ) -> tuple[Task, ...]:
     """The questions that are asked at every moment."""
-    # The moment that is nearest to a target's anchor may lie up to δ/2 after it.
-    ahead = max(sampling.anticipation_time - sampling.clip_seconds / 2, 0)
     tasks = [Task(head, RECOGNITION.labels) for head in (CLIP, HISTORY) if recognises]
-    tasks.append(Task(NEXT, lambda window: _next_actions(window.timeline, window.ends + ahead)))
+    tasks.append(Task(WEIGHTED_NEXT, functools.partial(_weighted_next, sampling)))
     if horizons:
         tasks.append(Task(SoonHead(horizons), lambda window: window.timeline.waits(window.ends)))
     return tuple(tasks)
 
 
-def _next_actions(timeline: timing.Timeline, times: Float[np.ndarray, " t"]) -> timing.Labels:
-    """The next action at each time that is near its start, and at only some of the others.
+def _weighted_next(sampling: timing.Sampling, window: Window) -> Float[np.ndarray, "t 2"]:
+    """Each moment's next action, and a weight that falls as 1/k for the kth moment before it.
 
     `next` supposes that an action is about to start. Counting all moments alike would favour
     whatever follows long actions.
     """
-    is_near = timing.is_within(timeline.next_starts(times) - times, _NEAR_SECONDS)
-    is_kept = is_near | (np.arange(len(times)) % _FAR_STRIDE == 0)
-    return np.where(is_kept, timeline.next_actions(times), NO_LABEL)
+    # The moment that is nearest to a target's anchor may lie up to δ/2 after it.
+    times = window.ends + max(sampling.anticipation_time - sampling.clip_seconds / 2, 0)
+    actions, waits = window.timeline.next_actions(times), window.timeline.next_starts(times) - times
+    weights = (actions != NO_LABEL) * _NEAREST_WEIGHT / np.ceil(waits / sampling.clip_seconds)
+    return np.stack([np.maximum(actions, 0), weights], axis=-1, dtype=np.float32)

@@ -71,6 +71,20 @@ class NextActionHead(Head):
         return nnx.softmax(logits[..., :-1])
 
 
+class WeightedNextHead(NextActionHead):
+    """The next action after any moment. Its labels are pairs of an action and a weight."""
+
+    def loss(
+        self,
+        logits: Float[Array, "m t a"],
+        labels: Float[ArrayLike, "m t 2"],
+        counted: Bool[ArrayLike, "m t"],
+    ) -> Float[Array, ""]:
+        actions, weights = jnp.unstack(jnp.asarray(labels), axis=-1)
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, actions.astype(int))
+        return jnp.sum(weights * losses, where=jnp.asarray(counted))
+
+
 class ClipHead(RecognitionHead):
     """The action in each clip alone, where `current` has the history too. It is no output."""
 
@@ -130,7 +144,7 @@ class SoonHead(Head):
 
 
 CURRENT, NEXT = RecognitionHead(), NextActionHead()
-CLIP, HISTORY = ClipHead(), HistoryHead()
+CLIP, HISTORY, WEIGHTED_NEXT = ClipHead(), HistoryHead(), WeightedNextHead()
 
 
 class TiedClassifier(nnx.Module):

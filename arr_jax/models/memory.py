@@ -25,6 +25,14 @@ def moving_averages(x: Float[Array, "m t d"], count: int) -> list[Float[Array, "
     return means
 
 
+def remembered(
+    features: Features, observed: Observed, spans: int, positions: slice
+) -> Float[Array, "m positions spans*d"]:
+    """The observed features' moving averages at these positions, side by side."""
+    means = moving_averages(jnp.where(observed[..., None], features, 0), spans)
+    return jnp.concatenate([x[:, positions] for x in means], axis=-1)
+
+
 class MemoryDecoder(nnx.Module):
     """Residual MLPs on the input's moving averages."""
 
@@ -41,8 +49,7 @@ class MemoryDecoder(nnx.Module):
         self, features: Features, observed: Observed, key: Key = None, positions: slice = ALL
     ) -> Float[Array, "m positions d"]:
         """No output depends on a feature that is not `observed`. A `key` turns dropout on."""
-        means = moving_averages(jnp.where(observed[..., None], features, 0), self.spans)
-        memory = jnp.concatenate([x[:, positions] for x in means], axis=-1)
+        memory = remembered(features, observed, self.spans, positions)
         first_key, *keys = split_key(key, 1 + len(self.mlps))
         x = drop(self.mix(memory).astype(jnp.float32), self.dropout, first_key)
         for norm, mlp, block_key in zip(self.norms, self.mlps, keys, strict=True):

@@ -13,12 +13,15 @@ from arr_jax.models.arr import ARR, ARRConfig, Outputs
 from arr_jax.models.decoder import Features, Observed
 from arr_jax.models.encoders.vectors import EncoderConfig, LabelEmbedding
 from arr_jax.models.heads import CLIP, NEXT, SoonHead
-from arr_jax.models.layers import ALL, LAST, Key, split_key
+from arr_jax.models.layers import ALL, LAST, Key, by_class, split_key
+from arr_jax.models.memory import remembered
 from arr_jax.models.params import Statistic
 from arr_jax.vocabulary import Vocabulary
 
 _DRIFT_MOMENTS = 8  # How long the changing part of the noise holds still.
 _BELIEF_GAIN = 10  # Brings an action's embedding to the size of the features beside it.
+_MOST_DIMENSIONS = 128  # A wider feature mostly repeats itself, and can bear no more noise.
+_SHORTCUT_SPANS, _SHORTCUT_GAIN = 5, 0.15
 
 
 def build_model(
@@ -38,6 +41,8 @@ class TimelineARR(ARR):
         self.reads_labels = encoder.kind == "labels"
         sizes = config.decoder.width, vocabulary.unknown + 1
         self.recognised = LabelEmbedding(*sizes, rngs=rngs) if CLIP in config.heads else None
+        spans = min(self.decoder.spans, _SHORTCUT_SPANS)
+        self.shortcut = None if self.reads_labels else Shortcut(encoder.width, spans, sizes[1])
 
     def decode(
         self, features: Features, observed: Observed, key: Key = None, positions: slice = ALL
@@ -56,9 +61,11 @@ class TimelineARR(ARR):
         decoded = self.decoder(x, observed, decoder_key, positions)
         heads = (head for head in self.config.heads if head.reads_decoder)
         logits |= {head.name: self.logits(head, decoded) for head in heads}
+        to_next, to_soon = self.shortcut(standard, observed, positions) if self.shortcut else (0, 0)
+        logits[NEXT.name] += to_next
         if SoonHead.name in logits:
             # What starts soon is mostly what comes next, so its own head learns mainly when.
-            logits[SoonHead.name] += nnx.log_softmax(logits[NEXT.name])[..., None, :]
+            logits[SoonHead.name] += (to_soon + nnx.log_softmax(logits[NEXT.name]))[..., None, :]
         return logits
 
     def predict(
@@ -72,6 +79,24 @@ class TimelineARR(ARR):
 
     def _standardised(self, features: Float[Array, "*x d"]) -> Float[Array, "*x d"]:
         return (features - self.feature_mean[...]) / self.feature_scale[...]
+
+
+class Shortcut(nnx.Module):
+    """A linear path from the features' recent averages to the logits of `next` and of `soon`.
+
+    From a few videos it generalises better than the decoder does.
+    """
+
+    def __init__(self, width: int, spans: int, classes: int) -> None:
+        self.spans = spans
+        self.kernel = nnx.Param(jnp.zeros((2, spans * width, classes)))
+        by_class(self.kernel, axis=-1)
+
+    def __call__(
+        self, features: Features, observed: Observed, positions: slice
+    ) -> Float[Array, "2 m positions a"]:
+        memory = remembered(jax.lax.stop_gradient(features), observed, self.spans, positions)
+        return _SHORTCUT_GAIN * jnp.einsum("mtd,oda->omta", memory, self.kernel[...])
 
 
 def _weakened(x: Float[Array, "m t d"], key: Key) -> Float[Array, "m t d"]:
@@ -92,12 +117,13 @@ def drifting_noise(
 
     A recogniser errs more on new videos than on its own, and stays wrong for a while. This makes
     it err so in training, where the decoder can learn how far to trust it. Along any direction,
-    an offset is on average a `share` of a standardised feature's length, whatever the width.
+    an offset is on average a `share` of a standardised feature's length.
     """
     m, t, d = shape
     offset_key, phase_key, strength_key = jax.random.split(key, 3)
     offsets = jax.random.normal(offset_key, (m, 3 + t // _DRIFT_MOMENTS, d))
     phase = jax.random.randint(phase_key, (), 0, _DRIFT_MOMENTS)
     drift = offsets[:, 1 + (jnp.arange(t) + phase) // _DRIFT_MOMENTS]
-    strength = jax.random.uniform(strength_key, (m, 1, 1), maxval=2 * share * d**0.5)
+    length = min(d, _MOST_DIMENSIONS) ** 0.5
+    strength = jax.random.uniform(strength_key, (m, 1, 1), maxval=2 * share * length)
     return strength * (offsets[:, :1] + drift)

@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from arr_jax.example import Example, Steps, Stretch
-from arr_jax.models import ARR, NEXT
+from arr_jax.models import ARR
 from arr_jax.models.layers import ALL, LAST, Key, split_key
 from arr_jax.models.next_feature import NextFeature
 
@@ -52,7 +52,6 @@ def timeline_loss(model: ARR, stretch: Stretch, key: Key) -> Losses:
         )
         for head in model.config.heads
     }
-    sums[NEXT.loss_name] *= 2  # Many moments have no label for it.
     return Losses(sums | {"loss": sum(sums.values(), jnp.zeros(()))}, jnp.sum(stretch.answered))
 
 
