@@ -103,7 +103,9 @@ def closest_key(typed: str, least: float = 0.6) -> str | None:
         forms = (known, known.rpartition(".")[2])
         return max(difflib.SequenceMatcher(None, typed, form).ratio() for form in forms)
 
-    closest = max(sorted(flatten(default_config()), key=len), key=closeness)
+    # Of keys that are as close, `train`'s comes first, and then the shortest.
+    keys = sorted(flatten(default_config()), key=lambda x: (not x.startswith("train."), len(x)))
+    closest = max(keys, key=closeness)
     return closest if closeness(closest) > least else None
 
 
