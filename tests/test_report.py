@@ -49,7 +49,7 @@ def test_a_runs_page_has_every_plot_and_its_names_stay_text(run, tmp_path):
     assert main(["report", str(run), f"--output={tmp_path / 'page.html'}"]) == 0
 
     page = Page(tmp_path / "page.html")
-    assert len(page.images) == 5 and all(
+    assert len(page.images) == 6 and all(
         x.startswith("data:image/png") for x in page.images.values()
     )
     assert not {"b", "script", "link"} & {tag for tag, _ in page.tags}
@@ -72,7 +72,7 @@ def test_without_the_videos_the_page_says_what_it_leaves_out(run, tmp_path):
     edit(run / "config.json", lambda x: x["data"].update(annotations="/gone.csv"))
     arr_jax.report(run, tmp_path / "page.html")
     page = Page(tmp_path / "page.html")
-    assert len(page.images) == 3
+    assert len(page.images) == 4
     assert sum(x.startswith("Not shown: there are no annotations") for x in page.text) == 2
 
 

@@ -138,4 +138,4 @@ def test_a_trained_run_lends_its_encoder_and_stays_as_it_was(cache, tmp_path, in
     expected = 60 if instances == "annotations" else recognised_instances(run, tmp_path / "vectors")
     assert results(run / "subactions")["instances"] == expected
     assert float(rows(tmp_path / "new.csv")[-1]["stop"]) > 50
-    assert (tmp_path / "page.html").read_text().count("<img") == 8
+    assert (tmp_path / "page.html").read_text().count("<img") == 9
