@@ -1,35 +1,20 @@
-"""Workdirs in a bucket, which here is fsspec's file system in memory."""
+"""Workdirs in a bucket, which here is a stand-in."""
 
 import fsspec
 import pytest
-from etils.epath import backend
-from fsspec.implementations.memory import MemoryFileSystem
 
 import arr_jax
 from arr_jax import UserError
 from arr_jax.runs.workdir import Workdir
+from tests import bucket
 from tests.helpers import assert_same_log, results, train_until_interrupted
 
-URL = "s3://bucket/run"
+URL = "gs://bucket/run"
 
 
 @pytest.fixture(autouse=True)
-def bucket(monkeypatch):
-    class Bucket(MemoryFileSystem):
-        protocol, store, pseudo_dirs = "s3", {}, [""]
-
-        @classmethod
-        def _strip_protocol(cls, path):
-            return super()._strip_protocol(str(path).removeprefix("s3://"))
-
-        def info(self, path, **options):
-            found = super().info(path, **options)
-            return found | {"mtime": found.get("created", 0)}
-
-    memory, local = Bucket(skip_instance_cache=True), fsspec.filesystem("file")
-    monkeypatch.setattr(
-        type(backend.fsspec_backend), "fs", lambda _, x: memory if "://" in str(x) else local
-    )
+def mounted(tmp_path):
+    bucket.mount(tmp_path)
 
 
 def test_a_run_resumes_from_a_bucket_and_predicts_from_it(trained, config):
@@ -66,3 +51,10 @@ def test_writing_a_folder_leaves_alone_what_others_wrote_within_it():
 
     fold = root.within("fold1")
     assert "new" in (fold.path / "a.json").read_text()
+
+
+def test_a_name_in_a_bucket_cannot_lead_out_of_the_local_copy(monkeypatch):
+    names = ["bucket/run/../outside", "bucket/run/marker/", "bucket/run"]
+    monkeypatch.setattr(fsspec.filesystem("gs"), "find", lambda *_, **__: dict.fromkeys(names, 1))
+    run = Workdir(URL)
+    assert not list(run.path.iterdir())

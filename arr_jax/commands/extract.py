@@ -38,7 +38,6 @@ def extract(source: ConfigDict | PathLike, output: PathLike, changes: Changes = 
     manifest = feature_folder.claim(folder, extractor.manifest, input.encoder.width, places)
     videos = prepare(data.input).videos
     cached = extractor.features(videos)
-    hosts.barrier()  # Every host has looked at the folder before it changes.
-    if hosts.is_main():
-        delays = {place: videos[name].delay for place, name in places.items()}
-        feature_folder.write(manifest, {k: cached[name] for k, name in places.items()}, delays)
+    features = {place: cached[name] for place, name in places.items()}
+    delays = {place: videos[name].delay for place, name in places.items()}
+    hosts.on_main(lambda: feature_folder.write(manifest, features, delays))

@@ -1,14 +1,15 @@
 """A folder that one host writes and all read. A bucket is mirrored in a local folder."""
 
+import contextlib
 import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from etils import epath
+import fsspec
 
 from arr_jax.errors import UserError
 from arr_jax.parallel import hosts
@@ -18,79 +19,118 @@ COMMIT_FILE = "_CHECKPOINT_METADATA"
 
 _WRITER = ".writer"
 
+type Versions = Mapping[str, Any]  # For each file's name, something that changes when it does.
+
 
 class Folder:
     def __init__(self, location: str) -> None:
-        self._bucket: epath.Path | None = None
-        self._copied: dict[str, Any] = {}  # Each file's state when it was last copied.
-        self._token = uuid.uuid4().hex
+        self._mirror: _Mirror | None = None
         if "://" not in location:
             self.path = Path(location).expanduser().absolute()
             self.name = str(self.path)
             return
         if not location.startswith(("gs://", "s3://", "az://")):
             raise UserError(f"{location} is neither a local folder nor a gs, s3 or az URL.")
-        self.name, self._bucket = location, epath.Path(location)
-        self.path = Path(tempfile.mkdtemp(prefix="arr_jax-"))
+        self.name, self.path = location, Path(tempfile.mkdtemp(prefix="arr_jax-"))
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
-        self._with_bucket(self._download)
+        self._mirror = _Mirror(location, self.path)
+        self._mirror.download()
 
     def claim(self) -> None:
         """Marks a bucket as this run's. With no locks, an earlier run stops at its next write."""
-        self._with_bucket(lambda bucket: (bucket / _WRITER).write_text(self._token))
+        if self._mirror:
+            self._mirror.claim()
 
     def write(self, action: Callable[[], object]) -> None:
         """Runs `action` on the main host, and lets all see what it wrote. All must call it."""
-        hosts.barrier()
-        if hosts.is_main():
-            action()
-            self._with_bucket(self._upload)
-        hosts.barrier()
-        if not hosts.is_main():
-            self._with_bucket(self._download)
+        hosts.on_main(lambda: self.write_alone(action))
+        if self._mirror:
+            if not hosts.is_main():
+                self._mirror.download()
+            hosts.barrier()
 
-    def _with_bucket(self, action: Callable[[epath.Path], object]) -> None:
+    def write_alone(self, action: Callable[[], object]) -> None:
+        """The main host's part of `write`. The others see its files after the next `write`."""
+        action()
+        if self._mirror:
+            self._mirror.upload()
+
+
+class _Mirror:
+    """Keeps a bucket and a local folder alike. Only the main host uploads."""
+
+    def __init__(self, url: str, folder: Path) -> None:
+        self._url, self._folder, self._token = url, folder, uuid.uuid4().hex.encode()
+        self._copied: Versions = {}
+
+    def claim(self) -> None:
+        with self._bucket() as (store, root):
+            store.pipe_file(str(root / _WRITER), self._token)
+
+    def upload(self) -> None:
+        with self._bucket() as (store, root):
+            if store.cat_file(str(root / _WRITER)) != self._token:
+                raise UserError(
+                    f"another run has taken over {self._url}. Choose another --workdir."
+                )
+            changed, gone = self._differences(versions := self._local_versions())
+            for name in changed:  # A log may grow meanwhile, which `put_file` does not allow.
+                path = self._folder / name
+                with path.open("rb") as old, store.open(str(root / name), "wb") as new:
+                    shutil.copyfileobj(old, new)
+            for name in gone:
+                with contextlib.suppress(FileNotFoundError):
+                    store.rm_file(str(root / name))
+        self._copied = versions
+
+    def download(self) -> None:
+        with self._bucket() as (store, root):
+            listing = store.find(f"{root}/", detail=True).items()
+            files = {
+                PurePosixPath(key).relative_to(root): details
+                for key, details in listing
+                if key != str(root) and not key.endswith("/")  # Those only mark folders.
+            }
+            changed, gone = self._differences(versions := _without_hidden(files))
+            for name in changed:
+                (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                store.get_file(str(root / name), str(self._folder / name))
+            for name in gone:
+                (self._folder / name).unlink(missing_ok=True)
+        self._copied = self._local_versions() if hosts.is_main() else versions
+
+    @contextlib.contextmanager
+    def _bucket(self) -> Iterator[tuple[fsspec.AbstractFileSystem, PurePosixPath]]:
+        """The bucket's client and our folder in it, with any failure as a `UserError`."""
         try:
-            if self._bucket:
-                action(self._bucket)
+            store, root = fsspec.url_to_fs(self._url)
+            store.invalidate_cache()  # Clients keep listings for ever, whatever other hosts write.
+            yield store, PurePosixPath(root)
         except UserError:
             raise
         except Exception as error:  # The clients' errors share no base class.
-            raise UserError(f"cannot use {self.name}: {str(error).rstrip('.')}.") from error
+            raise UserError(f"cannot use {self._url}: {str(error).rstrip('.')}.") from error
 
-    def _upload(self, bucket: epath.Path) -> None:
-        if (bucket / _WRITER).read_text() != self._token:
-            raise UserError(f"another run has taken over {self.name}. Choose another --workdir.")
-        self._copy(self.path, bucket, self._local_states())
+    def _local_versions(self) -> Versions:
+        files = {
+            x.relative_to(self._folder): x.stat() for x in self._folder.rglob("*") if x.is_file()
+        }
+        return _without_hidden({name: (x.st_size, x.st_mtime_ns) for name, x in files.items()})
 
-    def _download(self, bucket: epath.Path) -> None:
-        files = {name: path.stat() for name, path in _files(bucket)} if bucket.exists() else {}
-        self._copy(bucket, self.path, {k: (v.length, v.mtime) for k, v in files.items()})
-        if hosts.is_main():  # From here on it only uploads.
-            self._copied = self._local_states()
-
-    def _local_states(self) -> dict[str, Any]:
-        return {k: (path.stat().st_size, path.stat().st_mtime_ns) for k, path in _files(self.path)}
-
-    def _copy(self, source: Any, target: Any, states: dict[str, Any]) -> None:
-        """Copies what has changed, and only then removes what is gone."""
-        downloads = target is self.path
-        for name in sorted(states, key=lambda name: name.endswith(COMMIT_FILE)):
-            # A bucket's times are too coarse to show that a small file has changed.
-            if self._copied.get(name) != states[name] or (downloads and name.endswith(".json")):
-                if downloads:
-                    (target / name).parent.mkdir(parents=True, exist_ok=True)
-                with (source / name).open("rb") as old, (target / name).open("wb") as new:
-                    shutil.copyfileobj(old, new)
-        gone = self._copied.keys() - states.keys()
-        for name in sorted(gone, key=lambda name: not name.endswith(COMMIT_FILE)):
-            (target / name).unlink(missing_ok=True)
-        self._copied = states
+    def _differences(self, versions: Versions) -> tuple[list[str], list[str]]:
+        """The files to copy and to remove, so ordered that half a checkpoint never looks whole."""
+        changed = [name for name, version in versions.items() if self._copied.get(name) != version]
+        gone = self._copied.keys() - versions.keys()
+        return (
+            sorted(changed, key=lambda name: name.endswith(COMMIT_FILE)),
+            sorted(gone, key=lambda name: not name.endswith(COMMIT_FILE)),
+        )
 
 
-def _files(folder: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for path in folder.iterdir():
-        if path.is_dir():
-            yield from _files(path, f"{prefix}{path.name}/")
-        elif not path.name.startswith("."):
-            yield prefix + path.name, path
+def _without_hidden(versions: Mapping[Any, Any]) -> Versions:
+    """Leaves out locks and partial files, and any name that would lead out of the folder."""
+    return {
+        path.as_posix(): version
+        for path, version in versions.items()
+        if not any(part.startswith(".") for part in path.parts)
+    }
