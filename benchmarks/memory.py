@@ -17,6 +17,7 @@ from arr_jax.example import Example
 from arr_jax.models.arr import ARR
 from arr_jax.models.freezing import compress
 from arr_jax.models.params import abstract, get_params
+from arr_jax.parallel.devices import memory_needed
 from arr_jax.runs.weights import Weights
 from arr_jax.training.objectives import joint_loss
 from arr_jax.training.optimizer import adam, warmup_cosine
@@ -52,9 +53,7 @@ def abstract_step(config: ConfigDict) -> tuple[jax.stages.Wrapped, tuple[Any, ..
 
 def gigabytes(lowered: jax.stages.Lowered) -> float:
     """Weights, optimiser state, the batch and temporaries. Donated buffers count once."""
-    memory = lowered.compile().memory_analysis()
-    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return (held + memory.temp_size_in_bytes) / 1e9
+    return memory_needed(lowered.compile()) / 1e9
 
 
 def main() -> None:

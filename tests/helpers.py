@@ -212,13 +212,20 @@ arr_jax.train = functools.partial(arr_jax.train, hooks=[hook])
 """
 
 
+def killed_after_saving(step):
+    """A prelude that kills the process at this step, once any save in the background is whole."""
+    waits = "[x.join() for x in threading.enumerate() if x.name.startswith('checkpoint')]"
+    return at_step(step, f"import threading; {waits}; os.kill(os.getpid(), 9)")
+
+
 def results(workdir):
     return json.loads((workdir / "results.json").read_text())
 
 
 def assert_same_log(workdir, other, tolerance=0):
+    untimed = {"seconds": 0, "waiting_seconds": 0}
     for ours, theirs in zip(logged(workdir), logged(other), strict=True):
-        assert ours | {"seconds": 0} == pytest.approx(theirs | {"seconds": 0}, rel=tolerance, abs=0)
+        assert ours | untimed == pytest.approx(theirs | untimed, rel=tolerance, abs=0)
 
 
 def train_until_interrupted(config, workdir, last):

@@ -6,10 +6,12 @@ from arr_jax.config.resolve import resolve
 from arr_jax.data import pipeline
 from arr_jax.data.segments import Segment
 from arr_jax.evaluation.baselines import of_anticipation, of_recognition
-from arr_jax.evaluation.evaluator import make_scorer, score_example
+from arr_jax.evaluation.evaluator import score_example
 from arr_jax.evaluation.predictions import Predictions
 from arr_jax.example import NO_LABEL
+from arr_jax.models import with_params
 from arr_jax.models.params import get_params
+from arr_jax.parallel.mapping import Mapped
 from arr_jax.vocabulary import Vocabulary
 from tests.helpers import (
     abstract_model,
@@ -113,7 +115,8 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
     }.get(source, {"data.input": "features", "data.feature_lookahead": ahead})
     config = tiny_config(tmp_path / "cache", changes | {"data.annotations": table, "data.fps": 15})
     model = randomised(abstract_model(config, actions=2))
-    scorer = make_scorer(model, get_params(model), resolve(config).score.batching.layout())
+    batching, params = resolve(config).score.batching, get_params(model)
+    mapped = Mapped(lambda params, x: score_example(with_params(model, params), x), batching, None)
 
     def scores(first_changed):
         changed = frames.copy()
@@ -122,8 +125,8 @@ def test_later_pixels_cannot_move_a_score(tmp_path, start_frame, source):
         write_frames(tmp_path / "v", changed)
         np.save(tmp_path / "v.npy", changed[ahead:, 0, :16, 0] / 255)
         windows = windows_of(config, training=False)
-        (batch,) = pipeline.evaluation_batches(windows, 6, 1)
-        return np.concatenate([part[0].ravel() for part in scorer(batch).probabilities.values()])
+        (scored,) = mapped(params, pipeline.evaluation_batches(windows, 6, 1), batching.layout())
+        return np.concatenate([part[0].ravel() for part in scored.probabilities.values()])
 
     last_allowed, original = start_frame - 15, scores(len(frames))
 

@@ -10,7 +10,16 @@ from arr_jax import UserError
 from arr_jax.data import demo, loading, text
 from arr_jax.data.sources import picture
 from arr_jax.runs.workdir import Workdir
-from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
+from tests.helpers import (
+    assert_same_log,
+    at_step,
+    finish,
+    killed_after_saving,
+    launch,
+    results,
+    tiny_config,
+    tiny_flags,
+)
 
 
 def killed_in(owner, function, call):
@@ -56,7 +65,7 @@ def test_kills_in_preparing_and_in_pretraining_change_nothing(cache, tmp_path):
     flags = [*tiny_flags(tmp_path / "cache"), *(f"--config.{k}={v}" for k, v in changes.items())]
     broken, whole = tmp_path / "broken", tmp_path / "whole"
 
-    for prelude in (killed_in("prepared", "_record", 600), at_step(5, "os.kill(os.getpid(), 9)")):
+    for prelude in (killed_in("prepared", "_record", 600), killed_after_saving(5)):
         status, output = finish(launch(*flags, f"--workdir={broken}", prelude=prelude))
         assert status == -9, output
 
@@ -75,7 +84,7 @@ def test_a_signal_saves_first(trained, cache, config, tmp_path, name):
     status, output = finish(launch(*tiny_flags(cache), f"--workdir={tmp_path}", prelude=prelude))
 
     assert status == 130 and "Traceback" not in output, output
-    assert Workdir(tmp_path).checkpoints.latest_step == 6
+    assert Workdir(tmp_path).checkpoints.latest_step == 7  # It was under way.
     assert arr_jax.train(config, tmp_path) == results(trained)
     assert_same_log(tmp_path, trained)
 

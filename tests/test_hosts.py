@@ -7,6 +7,7 @@ import socket
 import numpy as np
 
 import arr_jax
+from arr_jax.runs.workdir import Workdir
 from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
 
 
@@ -69,8 +70,8 @@ def test_two_hosts_with_sharded_weights_go_on_from_one_and_read_half_each(run, t
     assert all("Sockets: True" in output for _, output in hosts)
     assert_same_log(run, trained, 1e-4)
     assert results(run) == results(trained)
-    # Two more reads give the shapes of padding.
-    reads = [int(re.search(r"Read (\d+)", output)[1]) - 2 for _, output in hosts]
+    # Three more reads give the shapes of padding.
+    reads = [int(re.search(r"Read (\d+)", output)[1]) - 3 for _, output in hosts]
     assert sum(reads) == 6 + 20 and max(reads) <= 4 + 12
 
 
@@ -107,6 +108,40 @@ def test_two_hosts_share_preparing_and_extraction_and_pretrain_as_one_does(cache
         np.load(tmp_path / x / "scores/val.npz")["probabilities"] for x in ("one", "two")
     )
     np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_two_hosts_stop_and_resume_in_a_bucket_that_keeps_its_listings(trained, cache, tmp_path):
+    flags, mount = tiny_flags(cache), f"from tests import bucket; bucket.mount({str(tmp_path)!r})\n"
+    signal = at_step(1, "import jax; jax.process_index() and os.kill(os.getpid(), signal.SIGTERM)")
+    run, programs = (
+        tmp_path / "bucket/run",
+        {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "programs")},
+    )
+
+    stopped = on_two_hosts(*flags, "--workdir=gs://bucket/run", prelude=mount + signal, **programs)
+    assert [status for status, _ in stopped] == [130, 130], stopped
+    assert Workdir(run).checkpoints.latest_step == 4  # Where the hosts next meet.
+    resumed = on_two_hosts(*flags, "--workdir=gs://bucket/run", prelude=mount, **programs)
+
+    assert_both_succeed(resumed)
+    assert not list(tmp_path.glob("programs/*"))
+    assert all("Resuming after step 4" in output for _, output in resumed)
+    assert_same_log(run, trained, 1e-4)
+    assert results(run) == results(trained)
+
+
+def test_hosts_wait_for_one_that_writes_alone(trained, tmp_path):
+    slow_copy = """
+import time
+from arr_jax.data.sources import feature_folder
+from arr_jax.parallel import hosts
+hosts._LEAVING_SECONDS, write = 6, feature_folder.write
+feature_folder.write = lambda *arguments: time.sleep(9) or write(*arguments)
+"""
+    flags = "extract", f"--workdir={trained}", f"--output={tmp_path}"
+
+    assert_both_succeed(on_two_hosts(*flags, prelude=slow_copy))
+    assert len(list(tmp_path.glob("*.npy"))) == 3
 
 
 def test_one_host_opens_no_connection(cache, tmp_path):

@@ -83,7 +83,7 @@ def test_a_resumed_run_equals_an_unbroken_one(trained, config, tmp_path):
     assert arr_jax.train(config, tmp_path) == results(trained)
 
     lines = logged(tmp_path)
-    assert [x | {"seconds": 0} for x in lines] == [x | {"seconds": 0} for x in logged(trained)]
+    assert_same_log(tmp_path, trained)
     assert lines[:4] == list(map(json.loads, kept)) and lines[4]["seconds"] > lines[3]["seconds"]
     jax.tree.map(np.testing.assert_array_equal, stored(tmp_path), stored(trained))
 

@@ -11,7 +11,7 @@ from arr_jax.config.resolve import resolve
 from arr_jax.example import NO_LABEL, Steps
 from arr_jax.models.next_feature import NextFeature
 from arr_jax.models.params import abstract, get_params
-from arr_jax.parallel.devices import Batching
+from arr_jax.parallel.layout import Batching
 from arr_jax.runs.weights import Weights
 from arr_jax.training.objectives import joint_loss, next_feature_loss
 from arr_jax.training.optimizer import adam, warmup_cosine

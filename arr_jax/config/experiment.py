@@ -13,7 +13,7 @@ from arr_jax.data.tasks import Labelling
 from arr_jax.data.timing import Sampling
 from arr_jax.evaluation.alerts import Wanted
 from arr_jax.models import ARRConfig
-from arr_jax.parallel.devices import Batching
+from arr_jax.parallel.layout import Batching
 
 
 class Plan(NamedTuple):

@@ -42,6 +42,9 @@ class PackedWindows:
         self._videos = np.unique(windows.anchors.videos, return_inverse=True)[1]
         self._packs = functools.lru_cache(maxsize=2)(self._pack)
 
+    def __reduce__(self) -> tuple[type, tuple[Windows, int, int]]:
+        return type(self), (self._windows, self._k, self._seed)  # A cache cannot be pickled.
+
     def count(self, epoch: int) -> int:
         return len(self._packs(epoch).bounds) - 1
 

@@ -11,15 +11,17 @@ import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Protocol
 
-import grain
 import jax
 import numpy as np
 
+from arr_jax.data import background
 from arr_jax.data.stretches import Stretches
 from arr_jax.data.windows import Windows
 
 type Reader = Callable[[int], Any]  # From a place in the stream to its example. None is padding.
 type Slots = Sequence[int] | None  # The places in each batch to read, if not all.
+
+_MOST_THREADS = 16  # In one process.
 
 
 class Examples(Protocol):
@@ -38,17 +40,14 @@ def training_batches(
         epoch_steps = math.ceil(examples.count(len(firsts) - 1) / batch_size)
         firsts.append(firsts[-1] + epoch_steps * batch_size)
 
-    @functools.lru_cache(maxsize=2)
-    def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, epoch]).permutation(examples.count(epoch))
-
     def read(position: int) -> Any:
         epoch = bisect.bisect_right(firsts, position) - 1
         slot = position - firsts[epoch]
-        if slot >= len(order(epoch)):
+        order = _order(seed, epoch, examples.count(epoch))
+        if slot >= len(order):
             return None
         rng = np.random.default_rng([seed, epoch, 1 + slot])
-        return examples.example(order(epoch)[slot], rng, epoch)
+        return examples.example(order[slot], rng, epoch)
 
     return _batches(examples, read, steps, batch_size, threads, slots)
 
@@ -66,28 +65,25 @@ def evaluation_batches(
     return _batches(windows, read, steps, batch_size, threads, slots)
 
 
-def in_background[Item, Result](
-    work: Callable[[Item], Result], items: Sequence[Item], threads: int, ahead: int = 0
-) -> Generator[Result]:
-    """Like `map`, but computed ahead in threads. Decoding releases the GIL, so they suffice."""
-    # Grain's own read-ahead of 500 would hold gigabytes of pixels.
-    options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, 2 * threads))
-    results = grain.MapDataset.source(items).map(work).to_iter_dataset(options)
-    with contextlib.closing(iter(results)) as iterator:
-        yield from iterator
+def padding(examples: Examples) -> Any:
+    """An example of zeros."""
+    return jax.tree.map(np.zeros_like, examples.example(0, np.random.default_rng(0), 0))
+
+
+@functools.lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(count)
 
 
 def _batches(
     source: Examples, read: Reader, steps: range, batch_size: int, threads: int, slots: Slots
 ) -> Generator[Any]:
     places = slots or range(batch_size)
-    # This also labels all windows, which every thread would otherwise do at once.
-    first = source.example(0, np.random.default_rng(0), 0)
-    padding = jax.tree.map(np.zeros_like, first)
+    zeros = padding(source)  # This also labels all windows, which each thread would do at once.
 
     def example(number: int) -> Any:
         step, i = divmod(number, len(places))
-        return (places[i] < batch_size and read(step * batch_size + places[i])) or padding
+        return (places[i] < batch_size and read(step * batch_size + places[i])) or zeros
 
     def stack(examples: Iterable[Any]) -> Any:
         return jax.tree.map(lambda *leaves: np.array(leaves), *examples)
@@ -97,9 +93,14 @@ def _batches(
 
     if threads == 1:
         # A window of features or labels takes less time to read than to pass between threads.
-        yield from in_background(batch, steps, threads=1)
+        yield from background.in_background(batch, steps, threads=1)
         return
     numbers = range(steps.start * len(places), steps.stop * len(places))
-    with contextlib.closing(in_background(example, numbers, threads, 2 * len(places))) as examples:
+    size, ahead = sum(x.nbytes for x in jax.tree.leaves(zeros)), 2 * len(places)
+    if workers := background.worker_count(threads, len(numbers), size, ahead):
+        examples = background.in_workers(example, numbers, workers, ahead)
+    else:
+        examples = background.in_background(example, numbers, min(threads, _MOST_THREADS), ahead)
+    with contextlib.closing(examples):
         for _ in steps:
             yield stack(itertools.islice(examples, len(places)))

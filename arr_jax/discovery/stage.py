@@ -21,6 +21,7 @@ from arr_jax.evaluation.segmentation import nodes_used
 from arr_jax.models import get_params, with_params
 from arr_jax.models.layers import call_block
 from arr_jax.models.nam import NodeAttention, kmeans, nearest
+from arr_jax.parallel.devices import precise
 from arr_jax.runs import Recipe, Weights, Workdir
 from arr_jax.runs.resuming import optimise
 from arr_jax.runs.starting import starting_encoder
@@ -114,7 +115,7 @@ def _attend(model: NodeAttention, x: Float[np.ndarray, "t d"]) -> Float[np.ndarr
     """Each frame's attention. Frames go in pieces of one size, so that it compiles once."""
     padded = np.pad(x, [(0, -len(x) % _FRAMES_AT_ONCE), (0, 0)])
     pieces = np.split(padded, len(padded) // _FRAMES_AT_ONCE)
-    return np.concatenate([call_block(model, piece) for piece in pieces])[: len(x)]
+    return np.concatenate([precise(call_block)(model, piece) for piece in pieces])[: len(x)]
 
 
 def _labels_present(labels: sources.Labels) -> int:

@@ -3,14 +3,14 @@
 import itertools
 from collections.abc import Iterator
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from arr_jax.models import Params, with_params
 from arr_jax.models.next_feature import NextFeature
-from arr_jax.parallel.devices import Layout
+from arr_jax.parallel import devices
+from arr_jax.parallel.layout import Layout
 
 _NAMES = ("mse", "copy_last_mse", "window_mean_mse")
 
@@ -20,7 +20,7 @@ def feature_errors(
 ) -> dict[str, float | None]:
     """The mean squared error of the model and of each baseline. None if there is no window."""
 
-    @jax.jit
+    @devices.jit
     def errors(params: Params, batch: Float[Array, "1 m t d"]) -> Float[Array, "m 3"]:
         past, following = batch[0, :, :-1], batch[0, :, 1:]
         mean_so_far = jnp.cumsum(past, axis=1) / jnp.arange(1, past.shape[1] + 1)[:, None]

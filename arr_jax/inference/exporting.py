@@ -13,6 +13,7 @@ from arr_jax.files import has_members, replacing
 from arr_jax.inference.model import Model, decode_window, encode_clip
 from arr_jax.inference.rows import UNKNOWN
 from arr_jax.models import with_params
+from arr_jax.parallel.devices import precise
 
 FORMAT_VERSION = 1
 
@@ -50,5 +51,7 @@ def write(model: Model, path: Path) -> None:
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as file:
         file.writestr("model.json", json.dumps(description, indent=2))
         for name, (function, inputs) in functions.items():
-            exporter = jax.export.export(jax.jit(function), platforms=["cpu", "cuda", "tpu"])
+            exporter = jax.export.export(
+                jax.jit(precise(function)), platforms=["cpu", "cuda", "tpu"]
+            )
             file.writestr(f"{name}.jax", exporter(*inputs).serialize())

@@ -24,6 +24,7 @@ from arr_jax.inference.rows import UNKNOWN, Prediction, Rows
 from arr_jax.inference.stream import Stream
 from arr_jax.models import ARR, CURRENT, Params, abstract, build_model, with_params
 from arr_jax.parallel import devices
+from arr_jax.parallel.layout import Layout
 from arr_jax.runs import Workdir
 
 type Source = Video | Features
@@ -78,8 +79,7 @@ class Model:
         self.calibration = run.calibration(timeline) if timeline and self.horizons else None
         self.vocabulary = run.vocabulary()
         self.structure = abstract(build_model, experiment.model, input.encoder, self.vocabulary)
-        self._layout = devices.Layout.single()
-        self.params = self._layout.put_params(run.restore().for_inference(self.structure))
+        self.params = Layout.single().put_params(run.restore().for_inference(self.structure))
         self.encode = self.compiled(encode_clip)
         self.decode = self.compiled(functools.partial(decode_window, calibration=self.calibration))
 
@@ -89,7 +89,7 @@ class Model:
         def call(params: Params, *inputs: Array) -> Any:
             return function(with_params(self.structure, params), *inputs)
 
-        jitted = jax.jit(call, compiler_options=self._layout.compiler_options)
+        jitted = devices.jit(call)
         return lambda *inputs: jax.device_get(jitted(self.params, *inputs))
 
     @property

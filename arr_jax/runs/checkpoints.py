@@ -3,12 +3,14 @@
 They hold whole arrays, whatever the devices, and come back as NumPy arrays.
 """
 
+import functools
 import json
 import logging
 import os
 import re
 import shutil
 import zlib
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ import orbax.checkpoint as ocp
 from arr_jax.errors import UserError
 from arr_jax.files import read_json
 from arr_jax.models import Params
+from arr_jax.parallel import hosts
 from arr_jax.runs.storage import COMMIT_FILE, Folder
 from arr_jax.runs.weights import Weights
 
@@ -32,6 +35,7 @@ class Checkpoints:
     def __init__(self, home: Folder, stage: str = "") -> None:
         self.root, self._home = home.path / stage, home
         self._folder, self._frozen = self.root / "checkpoints", self.root / "frozen"
+        self._writing: Future[None] | None = None
 
     def exist(self) -> bool:
         return bool(self._steps())
@@ -55,18 +59,26 @@ class Checkpoints:
         self._home.write(lambda: self._save(self._frozen, {"params": frozen}, {}))
 
     def save(self, step: int, params: Params, optimizer: Any, totals: dict[str, Any]) -> None:
-        """Writes a checkpoint, and drops older ones only once it is whole on disk."""
+        """Writes a checkpoint, which all hosts then see."""
+        self.wait()
+        self._home.write(lambda: self._add(step, params, optimizer, totals))
 
-        def save() -> None:
-            parts = {"params": params, "optimizer": optimizer}
-            self._save(self._folder / str(step), parts, totals)
-            kept = set(map(str, self._steps()[-_KEPT:]))
-            for path in self._folder.glob("[0-9]*"):  # This includes any that a kill cut short.
-                if path.name not in kept:
-                    (path / COMMIT_FILE).unlink(missing_ok=True)
-                    shutil.rmtree(path)
+    def save_in_background(
+        self, step: int, params: Params, optimizer: Any, totals: dict[str, Any]
+    ) -> None:
+        """Has the main host write a checkpoint in a thread. Other hosts do not fetch it."""
+        self.wait()
+        if hosts.is_main():
+            writer = ThreadPoolExecutor(1, "checkpoint")
+            add = functools.partial(self._add, step, params, optimizer, totals)
+            self._writing = writer.submit(self._home.write_alone, add)
+            writer.shutdown(wait=False)
 
-        self._home.write(save)
+    def wait(self) -> None:
+        """Waits for any save in the background, and raises its failure."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
 
     def restore(self) -> Weights:
         """The frozen weights and the last checkpoint's. All stored weights come back this way."""
@@ -103,6 +115,15 @@ class Checkpoints:
     def _steps(self) -> list[int]:
         whole = (path.parent.name for path in self._folder.glob(f"*/{COMMIT_FILE}"))
         return sorted(int(name) for name in whole if name.isdecimal())
+
+    def _add(self, step: int, params: Params, optimizer: Any, totals: dict[str, Any]) -> None:
+        """Writes a checkpoint, and drops older ones only once it is whole on disk."""
+        self._save(self._folder / str(step), {"params": params, "optimizer": optimizer}, totals)
+        kept = set(map(str, self._steps()[-_KEPT:]))
+        for path in self._folder.glob("[0-9]*"):  # This includes any that a kill cut short.
+            if path.name not in kept:
+                (path / COMMIT_FILE).unlink(missing_ok=True)
+                shutil.rmtree(path)
 
     def _save(self, path: Path, parts: dict[str, Any], totals: dict[str, Any]) -> None:
         parts = jax.device_get(parts)
@@ -150,7 +171,7 @@ def _reason(error: Exception) -> str:
 
 
 def _checkpointer() -> ocp.Checkpointer:
-    """A checkpointer for this host alone. Orbax's `v1` functions would wait for all hosts."""
+    """A checkpointer for this host alone. Orbax's `v1` saves always wait for all hosts."""
     host = ocp.multihost.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=host, active_processes={host})
     parts = {name: ocp.StandardCheckpointHandler(multiprocessing_options=alone) for name in _PARTS}

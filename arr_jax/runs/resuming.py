@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import math
 from typing import Any
 
 import jax
@@ -13,8 +12,10 @@ from arr_jax.config.experiment import Plan
 from arr_jax.data import pipeline
 from arr_jax.data.inputs import Input
 from arr_jax.models import compress
-from arr_jax.parallel import hosts
+from arr_jax.parallel import devices, hosts
+from arr_jax.parallel.layout import Layout
 from arr_jax.runs.checkpoints import Checkpoints
+from arr_jax.runs.keeping import Keeper
 from arr_jax.runs.weights import Weights
 from arr_jax.training import loop
 from arr_jax.training.logs import TrainingLog
@@ -40,55 +41,54 @@ def optimise(
     """Trains to the end of the plan, and leaves the result in `checkpoints`.
 
     `weights` are the last checkpoint's, if there is one. It empties them, to free their memory.
-    With `stopping`, the last checkpoint has the weights that validated best. Until then, those
-    are saved beside the optimiser's state.
     """
     steps, done = plan.total_steps(examples.count), checkpoints.latest_step
     if checkpoints.has_finished(steps):
         return
+    if done:
+        logger.info("Resuming after step %d.", done)
     threads, at_once = (input.threads, input.examples_at_once) if input else (1, None)
-    size, layout = plan.batching.size, plan.batching.layout(at_once)
+    size, layout, seed = plan.batching.size, plan.batching.layout(at_once), np.uint32(plan.seed)
     schedule = warmup_cosine(plan.learning_rate, steps, plan.warmup)
     optimizer = adam(schedule, plan.weight_decay)
     trained, frozen = weights.split(model)
     weights.params.clear()
     frozen = layout.put_params(compress(model, frozen))
-    best = jax.device_get(trained) if stopping else {}
-    if done:
-        logger.info("Resuming after step %d.", done)
-        like = jax.eval_shape(optimizer.init, trained)
-        moments, totals = checkpoints.optimizer_state((like, best) if stopping else like)
-        if stopping:
-            moments, best = moments
-            stopping.best_step, stopping.best_loss = totals.pop("best") or (0, math.inf)
-    else:
-        moments, totals = optimizer.init(trained), {}
-    state = layout.put_params(TrainState(jax.numpy.int32(done), trained, moments))
-    del trained, moments
+    keeper = Keeper(checkpoints, layout, frozen, steps, plan.checkpoint_every, stopping)
+    state, totals = keeper.resume(trained, optimizer)
+    del trained
 
-    def save(now: loop.Progress) -> None:
-        if stopping and stopping.best_step == now.step:
-            best.update(jax.tree.map(np.array, layout.gather(now.state.params)))
-        if not (now.is_stopping or now.is_last or now.step % plan.checkpoint_every == 0):
-            return
-        _, params, moments = layout.gather(now.state)
-        notes: dict[str, Any] = now.totals._asdict()
-        if stopping and now.is_last:
-            params, notes["kept_step"] = best, stopping.best_step
-        elif stopping:
-            moments = moments, best
-            notes["best"] = stopping.best_step and (stopping.best_step, stopping.best_loss)
-        checkpoints.save(now.step, params, moments, notes)
+    step, example = make_step(model, objective, optimizer, layout), pipeline.padding(examples)
+
+    def lower(layout: Layout) -> jax.stages.Lowered:
+        return step.lower(state, frozen, layout.abstract_batch(example, size), seed)
+
+    layout = plan.batching.fitted(layout, lower)
+    compiled = lower(layout).compile()
+    devices.release_memory()
+    _announce(layout, size)
 
     with contextlib.ExitStack() as stack:
         left, slots = range(done, steps), layout.slots(size)
         upcoming = pipeline.training_batches(examples, size, left, plan.seed, threads, slots)
         batches = map(layout.put_batch, stack.enter_context(contextlib.closing(upcoming)))
-        hooks = [*hooks, save]
         if hosts.is_main():
-            log = TrainingLog(checkpoints.root, schedule, plan.log_every, resumed_at=done)
-            hooks.insert(0, stack.enter_context(contextlib.closing(log)))
-        step, so_far = make_step(model, objective, optimizer, layout), loop.Totals(**totals)
-        loop.run(
-            step, state, frozen, batches, plan.stage, steps, plan.seed, so_far, hooks, stopping
+            rates = np.asarray(schedule(np.arange(steps)))  # Later, it would queue behind a step.
+            log = TrainingLog(checkpoints.root, rates, plan.log_every, resumed_at=done)
+            hooks = [stack.enter_context(contextlib.closing(log)), *hooks]
+        stack.callback(checkpoints.wait)
+
+        def train(state: TrainState, batch: Any) -> tuple[TrainState, loop.Pending]:
+            return compiled(state, frozen, batch, seed)
+
+        loop.run(train, state, batches, plan.stage, steps, totals, hooks, keeper)
+
+
+def _announce(layout: Layout, batch_size: int) -> None:
+    if not devices.on_cpu():
+        logger.info("Each device takes %d of a batch's examples at once.", layout.per_device)
+    if idle := layout.idle_devices(batch_size):
+        logger.warning(
+            "%d of the %d devices compute only padding. Make the batch size a multiple of %d.",
+            *(idle, layout.mesh.size, layout.mesh.size),
         )

@@ -19,9 +19,8 @@ def calibrate(
     vocabulary, wanted = windows.data.vocabulary, timeline.alerts
     if windows.videos:
         model = abstract(build_model, spec.model, windows.input.encoder, vocabulary)
-        layout = spec.batching.layout(windows.input.examples_at_once)
-        params = layout.put_params(weights.for_inference(model))
-        moments = evaluator.at_moments(model, params, layout, windows, timeline.horizons)
+        params = spec.batching.layout().put_params(weights.for_inference(model))
+        moments = evaluator.at_moments(model, params, spec.batching, windows, timeline.horizons)
         calibration = Calibration.fit(moments, wanted, vocabulary.actions)
     else:
         reason = "no training video could be held out for validation"

@@ -1,26 +1,26 @@
 """The stage that runs a frozen encoder over whole videos, once, and caches the features."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import itertools
 import logging
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
 from einops import rearrange
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Float, UInt8
 from tqdm.auto import tqdm
 
 from arr_jax import models
 from arr_jax.config.experiment import ExtractSpec
 from arr_jax.data import timing
+from arr_jax.data.background import in_background
 from arr_jax.data.footage import Corpus
-from arr_jax.data.inputs import FeatureInput, Input, PixelInput
-from arr_jax.data.pipeline import in_background
+from arr_jax.data.inputs import Ends, FeatureInput, Input, PixelInput
 from arr_jax.data.sources.feature_cache import FeatureCache
 from arr_jax.data.sources.features import Features
 from arr_jax.data.sources.frames import Frames
@@ -32,6 +32,8 @@ from arr_jax.errors import UserError, raise_problems
 from arr_jax.models import Params, abstract, build_encoder, get_params, with_params
 from arr_jax.parallel import hosts
 from arr_jax.parallel.devices import compute_dtype
+from arr_jax.parallel.layout import Layout
+from arr_jax.parallel.mapping import Mapped
 from arr_jax.runs.weights import Weights, fit_frames
 
 logger = logging.getLogger(__name__)
@@ -75,11 +77,15 @@ class Extractor:
         given = weights.part("encoder")
         whole = with_params(abstract(build_encoder, input.encoder, "float32"), given)
         config = whole.frozen_config()
-        self._encoder = abstract(build_encoder, config, spec.dtype)
+        self._encoder = encoder = abstract(build_encoder, config, spec.dtype)
         self._params = fit_frames({k: given[k] for k in get_params(self._encoder)}, self._encoder)
-        self._input, self._layout = input, spec.batching.layout(input.examples_at_once, local=True)
-        self._clips_a_window = max(_FRAMES_A_WINDOW // config.num_frames, 1)
-        self._clips_at_once = self._clips_a_window * self._layout.micro_batch_size
+        self._input, self._clips_a_window = input, max(_FRAMES_A_WINDOW // config.num_frames, 1)
+        self._mapped = Mapped(
+            lambda params, clips: with_params(encoder, params).encode(clips),
+            spec.batching,
+            input.examples_at_once,
+            local=True,
+        )
 
         # The key covers the weights, and each setting that changes features but no weight's shape.
         settings = [spec.interval, input.sampling.clip_seconds, compute_dtype(spec.dtype)]
@@ -154,9 +160,12 @@ class Extractor:
     def _compute(self, videos: Mapping[Path, Pixels]) -> dict[Path, str]:
         """Stores each video's features at its path. Returns why any could not be read."""
         problems: dict[Path, str] = {}
-        with contextlib.closing(self._clips(videos, problems)) as clips:
-            batches = iter(lambda: list(itertools.islice(clips, self._clips_at_once)), [])
-            encoded = (pair for batch in batches for pair in self._encode(batch))
+        grids = {
+            p: timing.grid(v.duration, self.manifest.interval, v.start) for p, v in videos.items()
+        }
+        layout = self._layout(sum(map(len, grids.values())))
+        with contextlib.closing(self._clips(videos, grids, layout, problems)) as clips:
+            encoded = self._encode(clips, layout)
             for path, group in itertools.groupby(encoded, key=lambda pair: pair[0]):
                 values = np.array([feature for _, feature in group])
                 if path not in problems:
@@ -164,13 +173,14 @@ class Extractor:
         return problems
 
     def _clips(
-        self, videos: Mapping[Path, Pixels], problems: dict[Path, str]
+        self,
+        videos: Mapping[Path, Pixels],
+        grids: Mapping[Path, Ends],
+        layout: Layout,
+        problems: dict[Path, str],
     ) -> Generator[tuple[Path, Clip]]:
         """Every clip of these videos in order, decoded in the background a window at a time."""
         input, k = dataclasses.replace(self._input, videos=videos), self._clips_a_window
-        grids = {
-            p: timing.grid(v.duration, self.manifest.interval, v.start) for p, v in videos.items()
-        }
         pieces = [(p, ends[i : i + k]) for p, ends in grids.items() for i in range(0, len(ends), k)]
 
         def read(piece: tuple[Path, np.ndarray]) -> Iterable[Clip]:
@@ -180,7 +190,7 @@ class Extractor:
                 problems.setdefault(piece[0], str(error))
                 return []
 
-        ahead, total = 2 * self._layout.micro_batch_size, sum(map(len, grids.values()))
+        ahead, total = 2 * layout.micro_batch_size, sum(map(len, grids.values()))
         with (
             contextlib.closing(in_background(read, pieces, input.threads, ahead)) as done,
             tqdm(desc="extract", total=total, unit="clip", mininterval=1) as bar,
@@ -189,21 +199,30 @@ class Extractor:
                 yield from ((path, clip) for clip in clips)
                 bar.update(len(ends))
 
-    def _encode(self, batch: list[tuple[Path, Clip]]) -> Iterable[tuple[Path, np.ndarray]]:
+    def _encode(
+        self, clips: Iterator[tuple[Path, Clip]], layout: Layout
+    ) -> Iterator[tuple[Path, Float[np.ndarray, " d"]]]:
         """Each clip's feature, beside its path. A short batch is padded, to compile only once."""
-        paths, clips = zip(*batch, strict=True)
-        padded = np.array(clips + clips[:1] * (self._clips_at_once - len(clips)))
-        pixels = rearrange(padded, "(b k) ... -> b k ...", k=self._clips_a_window)
-        features = np.asarray(self._compiled(self._layout.put_batch(pixels)), np.float32)
-        return zip(paths, rearrange(features, "b k d -> (b k) d"), strict=False)
+        k, sent = self._clips_a_window, collections.deque[tuple[Path, ...]]()
+        size = k * layout.micro_batch_size
+
+        def batches() -> Iterator[UInt8[np.ndarray, "b k n h w c"]]:
+            for batch in itertools.batched(clips, size, strict=False):
+                paths, pixels = zip(*batch, strict=True)
+                sent.append(paths)
+                padded = np.array(pixels + pixels[:1] * (size - len(pixels)))
+                yield rearrange(padded, "(b k) ... -> b k ...", k=k)
+
+        for features in self._mapped(self._on_devices, batches(), layout):
+            rows = rearrange(features.astype(np.float32), "b k d -> (b k) d")
+            yield from zip(sent.popleft(), rows, strict=False)
+
+    def _layout(self, clips: int) -> Layout:
+        k, size = self._clips_a_window, self._input.crops.size
+        window = np.zeros((k, self._encoder.config.num_frames, size, size, 3), np.uint8)
+        # Rounded up, so that few sizes are ever compiled.
+        return self._mapped.layout(self._on_devices, lambda: window, 1 << (clips // k).bit_length())
 
     @functools.cached_property
-    def _compiled(self) -> Callable[[UInt8[np.ndarray, "1 b k n h w c"]], Float[Array, "b k d"]]:
-        encoder = self._encoder
-
-        def encode(params: Params, pixels: Array) -> Array:
-            return jax.vmap(with_params(encoder, params).encode)(pixels[0])
-
-        jitted = jax.jit(encode, compiler_options=self._layout.compiler_options)
-        params = self._layout.put_params(models.compress(encoder, self._params))
-        return functools.partial(jitted, params)
+    def _on_devices(self) -> Params:
+        return self._mapped.put_params(models.compress(self._encoder, self._params))

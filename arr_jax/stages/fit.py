@@ -87,14 +87,12 @@ def fit(
 
 def _validator(spec: FitSpec, model: ARR, windows: Windows) -> Callable[[Params], dict[str, float]]:
     """A function from weights to each loss's mean over the moments of the windows' videos."""
-    layout = spec.plan.batching.layout(windows.input.examples_at_once)
-    losses = evaluator.over_examples(functools.partial(timeline_loss, key=None), model, layout)
     held = Stretches(windows, training=False, overlaps=spec.overlaps)
+    loss = functools.partial(timeline_loss, key=None)
+    losses = evaluator.over_examples(loss, model, spec.plan.batching, held, windows.input)
 
     def measure(params: Params) -> dict[str, float]:
-        with evaluator.batches_of(held, layout, windows.input.threads) as batches:
-            each = [losses(params, batch) for batch in batches]
-        sums, count = jax.tree.map(lambda *x: float(np.sum(x)), *each)
+        sums, count = jax.tree.map(lambda *x: float(np.sum(x)), *losses(params))
         return {f"validation_{name}": total / count for name, total in sums.items()}
 
     return measure

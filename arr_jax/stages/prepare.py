@@ -17,8 +17,8 @@ import numpy as np
 from jaxtyping import Float
 from tqdm.auto import tqdm
 
+from arr_jax.data.background import in_background
 from arr_jax.data.inputs import Input, VideoInput
-from arr_jax.data.pipeline import in_background
 from arr_jax.data.sources import jpeg
 from arr_jax.data.sources.prepared import FORMAT_VERSION, FrameStore, PreparedVideo
 from arr_jax.data.sources.video import Video

@@ -35,13 +35,10 @@ def score(
     output: Path | None,
 ) -> tuple[Results, Predictions]:
     """Saves the metrics and each target's scores, and an EK100 submission to any `output`."""
-    data, input = scored.data, scored.input
+    data, input, batching = scored.data, scored.input, spec.batching
     model = abstract(build_model, spec.model, input.encoder, data.vocabulary)
-    layout = spec.batching.layout(input.examples_at_once)
-    params = layout.put_params(weights.for_inference(model))
-    scorer = evaluator.make_scorer(model, params, layout)
-    with evaluator.batches_of(scored, layout, input.threads) as batches:
-        probabilities, recognition = evaluator.evaluate(scorer, batches, len(scored))
+    params = batching.layout().put_params(weights.for_inference(model))
+    probabilities, recognition = evaluator.evaluate(model, params, batching, scored)
 
     plain = predictions = Predictions(data.vocabulary, scored.targets, probabilities, data.groups)
     classes, strength = len(data.vocabulary.actions), spec.prior_adjustment
@@ -59,7 +56,7 @@ def score(
         if strength:
             measured |= {"prior_adjustment": strength, "unadjusted": plain.metrics(data.subsets)}
         if spec.timeline:
-            moments = evaluator.at_moments(model, params, layout, scored, spec.timeline.horizons)
+            moments = evaluator.at_moments(model, params, batching, scored, spec.timeline.horizons)
             measured |= _of_timeline(spec.timeline, run, training, moments)
 
     past, step = run.provenance(), run.checkpoints.latest_step
@@ -85,8 +82,8 @@ def score(
         **measured,
     )
     run.write_results(results, plain)
-    if output and hosts.is_main():
-        submission.write(output, predictions, spec.supervision)
+    if output:
+        hosts.on_main(lambda: submission.write(output, predictions, spec.supervision))
     return results, predictions
 
 

@@ -4,7 +4,8 @@ import json
 import time
 from pathlib import Path
 
-import optax
+import numpy as np
+from jaxtyping import Float
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.event_file_writer import EventFileWriter
@@ -16,9 +17,11 @@ from arr_jax.training.validation import CRITERION
 class TrainingLog:
     """A hook that logs `every` so many steps, each validation, and the last step."""
 
-    def __init__(self, folder: Path, schedule: optax.Schedule, every: int, resumed_at: int) -> None:
+    def __init__(
+        self, folder: Path, rates: Float[np.ndarray, " steps"], every: int, resumed_at: int
+    ) -> None:
         """Opens the logs, and drops any steps after `resumed_at` that an earlier attempt wrote."""
-        self._schedule, self._every = schedule, every
+        self._rates, self._every = rates, every
         self._file = (folder / "metrics.jsonl").open("a+b")
         self._file.seek(0)
         whole = [line for line in self._file if line.endswith(b"\n")]
@@ -30,7 +33,7 @@ class TrainingLog:
         step = progress.step
         if step % self._every and not (progress.is_last or CRITERION in progress.metrics):
             return
-        values = progress.metrics | {"learning_rate": float(self._schedule(step - 1))}
+        values = progress.metrics | {"learning_rate": float(self._rates[step - 1])}
         line = {"step": step, **values, **progress.totals._asdict()}
         self._file.write(json.dumps(line).encode() + b"\n")
         self._file.flush()

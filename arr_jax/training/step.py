@@ -10,7 +10,8 @@ from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from arr_jax.models import Params, with_params
-from arr_jax.parallel.devices import Layout
+from arr_jax.parallel import devices
+from arr_jax.parallel.layout import Layout
 from arr_jax.training.objectives import Losses, Objective
 
 
@@ -46,17 +47,21 @@ def make_step(
         losses = jax.tree.map(jnp.sum, each)
         return losses.sums["loss"], losses
 
+    @layout.summed
+    def gradient(weights: tuple[Params, Params], batch: Any) -> tuple[Params, Losses]:
+        def accumulate(total: Params, inputs: tuple[Any, PRNGKeyArray]) -> tuple[Params, Losses]:
+            grads, losses = jax.grad(micro_batch_loss, has_aux=True)(*weights, *inputs)
+            return optax.tree.add(total, grads), losses
+
+        grads, losses = jax.lax.scan(accumulate, optax.tree.zeros_like(weights[0]), batch)
+        return grads, jax.tree.map(jnp.sum, losses)
+
     def step(
         state: TrainState, frozen: Params, batch: Any, seed: Int[Array, ""]
     ) -> tuple[TrainState, dict[str, Array]]:
-        def accumulate(total: Params, inputs: tuple[Any, PRNGKeyArray]) -> tuple[Params, Losses]:
-            grads, losses = jax.grad(micro_batch_loss, has_aux=True)(state.params, frozen, *inputs)
-            return optax.tree.add(total, grads), losses
-
         step_key = jax.random.fold_in(jax.random.key(seed), state.step)
         keys = _example_keys(step_key, jax.tree.leaves(batch)[0].shape[:2])
-        grads, losses = jax.lax.scan(accumulate, optax.tree.zeros_like(state.params), (batch, keys))
-        sums, count = jax.tree.map(jnp.sum, losses)
+        grads, (sums, count) = gradient((state.params, frozen), (batch, keys))
         grads, means = optax.tree.scale(1 / jnp.maximum(count, 1), (grads, sums))
 
         updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
@@ -66,7 +71,7 @@ def make_step(
         shardings = layout.shardings(state), layout.replicated
         return jax.lax.with_sharding_constraint((state, metrics), shardings)
 
-    return jax.jit(step, donate_argnames="state", compiler_options=layout.compiler_options)
+    return devices.jit(step, donate_argnames="state")
 
 
 def _example_keys(key: PRNGKeyArray, shape: tuple[int, ...]) -> PRNGKeyArray:

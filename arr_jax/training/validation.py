@@ -17,10 +17,11 @@ class EarlyStopping:
     best_step: int = 0
     best_loss: float = math.inf
 
-    def check(self, step: int, steps: int, params: Params) -> dict[str, float]:
-        """The metrics, at the steps where they are due. It notes whether they are the best."""
-        if step % math.ceil(steps / _CHECKS) and step < steps:
-            return {}
+    def is_due(self, step: int, steps: int) -> bool:
+        return step % math.ceil(steps / _CHECKS) == 0 or step == steps
+
+    def check(self, step: int, params: Params) -> dict[str, float]:
+        """The metrics of a step's weights. It notes whether they are the best."""
         metrics = self.measure(params)
         if metrics[CRITERION] < self.best_loss:
             self.best_step, self.best_loss = step, metrics[CRITERION]
