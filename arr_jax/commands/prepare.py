@@ -20,7 +20,7 @@ def prepare(config: ConfigDict, shard: int = 1, shards: int = 1) -> Path | None:
     if not (isinstance(input := experiment.input, VideoInput) and input.store):
         raise UserError(
             "this config would not read prepared frames. "
-            "They need data.input=video and prepare.enabled=true."
+            "They need data.input=video and prepare.enabled=true, and a system other than Windows."
         )
     if not 1 <= shard <= shards:
         raise UserError(f"there is no shard {shard} of {shards}. Shards count from 1.")

@@ -1,6 +1,7 @@
 """Turns a config into an `Experiment`. It reads no file, and touches no device."""
 
 import dataclasses
+import importlib.util
 import math
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,8 @@ from arr_jax.data.timing import Sampling
 from arr_jax.evaluation.alerts import Wanted
 from arr_jax.models import ARRConfig, BackboneConfig, EncoderConfig
 from arr_jax.models.decoder import DecoderConfig
-from arr_jax.parallel.devices import Batching
 from arr_jax.parallel.hosts import cores
+from arr_jax.parallel.layout import Batching
 
 _I3D_LOOKAHEAD = 11
 """The features shared with frame-wise datasets see 10 frames ahead, and their flow one more."""
@@ -154,13 +155,14 @@ def _input(config: ConfigDict) -> Input:
         "crops": Crops(
             data.short_side, data.crop_size, 1 if is_timeline(config) else data.eval_crops
         ),
-        "threads": data.threads or min(cores(), 16),
+        "threads": data.threads or min(cores(), 64),
         "from_first_frame": format.counts_frames,
     }
     if data.input == "frames":
         return FrameInput(**pixels, fps=data.fps)
     store = Path(data.cache).expanduser(), config.prepare.fps, config.prepare.quality
-    prepares = store if config.prepare.enabled else None
+    can_prepare = importlib.util.find_spec("array_record")  # Windows has no build of it.
+    prepares = store if config.prepare.enabled and can_prepare else None
     return VideoInput(**pixels, prepares=prepares, preparing_threads=data.threads or cores())
 
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import grain
 import numpy as np
-from array_record.python.array_record_module import ArrayRecordWriter
 from jaxtyping import Float, UInt8
 from numpy.typing import ArrayLike
 
@@ -99,6 +98,8 @@ class FrameStore:
 
     def write(self, video: Video, images: Iterable[bytes]) -> None:
         """Stores a JPEG for each of `times(video)`. Runs that share the cache take turns."""
+        from array_record.python.array_record_module import ArrayRecordWriter  # Not on Windows.
+
         records, times = self._records(video.fingerprint()), self.times(video) - video.start
         with replacing(records, shared=True) as partial:
             writer = ArrayRecordWriter(str(partial), "group_size:1,uncompressed")
