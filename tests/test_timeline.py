@@ -104,6 +104,16 @@ def test_the_scored_videos_settle_nothing(on_falls, falls, tmp_path):
     assert scores["timeline"] != results(on_falls)["timeline"]
 
 
+@pytest.mark.parametrize("instances", ["annotations", "recognition"])
+def test_subactions_are_found_with_a_timeline_run(on_falls, tmp_path, instances):
+    run = shutil.copytree(on_falls, tmp_path / "run")
+    changes = {"subactions.steps": 5, "subactions.nodes": 3, "subactions.instances": instances}
+
+    found = arr_jax.subactions(with_values(arr_jax.load_config("subactions"), changes), run)
+
+    assert found["nodes"] == 3 and found["instances"] >= found["videos"] > 0
+
+
 def test_the_validation_videos_teach_nothing(on_falls, falls):
     experiment, held = resolve(cued.config(falls)), results(on_falls)["validation"]["videos"]
     windows = Windows(dataset(cued.config(falls)), experiment.labelling, training=True)

@@ -78,7 +78,8 @@ def _on_run(config: ConfigDict, source: str) -> ConfigDict:
     """The config with the run's model and, unless it names data of its own, the run's data."""
     run = Workdir(source)
     run.require_trained()
-    taken = ("model.", *_PIXEL_KEYS) if config.data.annotations else ("model.", "data.")
+    data = _PIXEL_KEYS if config.data.annotations else ["data."]
+    taken = ("model.", "train.moments", "timeline.", *data)
     kept = ("data.feature_interval", "data.threads")
     theirs = {k: v for k, v in run.settings().items() if k.startswith(taken) and k not in kept}
     return with_values(config, theirs | {"init_from": source})
