@@ -74,8 +74,8 @@ def ours(config: str, data: Path, flags: argparse.Namespace) -> tuple[list[float
     changes = {"data.format": "framewise", "data.fps": 1, "data.cache": data / "cache"}
     changes |= {"data.annotations": data, "data.media": data, "model.encoder.weights": ""}
     changes |= {"pretrain.steps": 0, "train.steps": 1 + flags.steps, "train.log_every": 1}
-    changes |= {"train.batch_size": flags.batch, "train.micro_batch_size": flags.at_once}
-    changes |= {"model.dtype": "bfloat16"}
+    changes |= {"train.batch_size": flags.batch, "model.dtype": "bfloat16"}
+    changes |= {"train.micro_batch_size": flags.at_once} if flags.at_once else {}
     with tempfile.TemporaryDirectory() as workdir:
         options = [f"--config.{key}={value}" for key, value in changes.items()]
         output, memory = python(

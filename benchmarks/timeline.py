@@ -89,7 +89,7 @@ def demo(*seeds: str) -> None:
 
 
 def scaling(root: str) -> None:
-    """Trains on fold 1 to its last step, with each video as it is and ten times as long."""
+    """Trains on fold 1 for ten epochs, with each video as it is and ten times as long."""
     for times in (1, 10):
         with tempfile.TemporaryDirectory() as folder:
             for name in ("mapping.txt", "splits"):
@@ -100,7 +100,11 @@ def scaling(root: str) -> None:
                 Path(folder, "groundTruth", path.name).write_text(labels)
                 features = np.load(Path(root, "video_fold1", f"{path.stem}.npy"))
                 np.save(Path(folder, path.stem), np.tile(features, times))
-            changes = SALADS | {"data.annotations": folder, "timeline.patience": 1}
+            changes = SALADS | {
+                "data.annotations": folder,
+                "timeline.patience": 1,
+                "train.epochs": 10,
+            }
             flags = [f"--config.{key}={value}" for key, value in changes.items()]
             command = "-m", "arr_jax.main", "--config=custom_frozen", f"--workdir={folder}/run"
             began = time.monotonic()
