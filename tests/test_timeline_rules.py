@@ -17,7 +17,7 @@ from arr_jax.evaluation.calibration import Calibration
 from arr_jax.evaluation.moments import Moments
 from arr_jax.example import NO_LABEL
 from arr_jax.models.heads import SoonHead
-from arr_jax.models.memory import moving_averages
+from arr_jax.models.memory import moving_averages, summed_averages
 
 INF = np.inf
 
@@ -155,3 +155,9 @@ def test_the_next_action_counts_less_the_further_off_it_is():
 
     assert actions[:4].tolist() == [1] * 4
     np.testing.assert_allclose(weights, [4 / 4, 4 / 3, 4 / 2, 4, 0, 0])
+
+
+def test_summed_averages_are_the_sum_of_each_spans_average():
+    x = np.random.default_rng(0).standard_normal((2, 20, 4, 3), np.float32)
+    each = [moving_averages(x[:, :, span], 4)[span] for span in range(4)]
+    np.testing.assert_allclose(summed_averages(x), sum(each), atol=1e-6)

@@ -19,18 +19,21 @@ from arr_jax.models.layers import ALL, MLP, Key, drop, layer_norm, linear, split
 def moving_averages(x: Float[Array, "m t d"], count: int) -> list[Float[Array, "m t d"]]:
     """The means of the last 1, 2, 4, ... positions. Those before the first count as zeros."""
     means = [x]
-    for reach in (2**i for i in range(count - 1)):
-        earlier = jnp.pad(means[-1], [(0, 0), (reach, 0), (0, 0)])[:, : x.shape[1]]
-        means.append((means[-1] + earlier) / 2)
+    for i in range(count - 1):
+        means.append(_mean_with_earlier(means[-1], 2**i))
     return means
 
 
-def remembered(
-    features: Features, observed: Observed, spans: int, positions: slice
-) -> Float[Array, "m positions spans*d"]:
-    """The observed features' moving averages at these positions, side by side."""
-    means = moving_averages(jnp.where(observed[..., None], features, 0), spans)
-    return jnp.concatenate([x[:, positions] for x in means], axis=-1)
+def summed_averages(x: Float[Array, "m t spans d"]) -> Float[Array, "m t d"]:
+    """The sum over the spans of each one's own moving average, by Horner's rule."""
+    total = x[:, :, -1]
+    for i in reversed(range(x.shape[2] - 1)):
+        total = x[:, :, i] + _mean_with_earlier(total, 2**i)
+    return total
+
+
+def _mean_with_earlier(x: Float[Array, "m t d"], reach: int) -> Float[Array, "m t d"]:
+    return (x + jnp.pad(x, [(0, 0), (reach, 0), (0, 0)])[:, : x.shape[1]]) / 2
 
 
 class MemoryDecoder(nnx.Module):
@@ -49,7 +52,8 @@ class MemoryDecoder(nnx.Module):
         self, features: Features, observed: Observed, key: Key = None, positions: slice = ALL
     ) -> Float[Array, "m positions d"]:
         """No output depends on a feature that is not `observed`. A `key` turns dropout on."""
-        memory = remembered(features, observed, self.spans, positions)
+        means = moving_averages(jnp.where(observed[..., None], features, 0), self.spans)
+        memory = jnp.concatenate([x[:, positions] for x in means], axis=-1)
         first_key, *keys = split_key(key, 1 + len(self.mlps))
         x = drop(self.mix(memory).astype(jnp.float32), self.dropout, first_key)
         for norm, mlp, block_key in zip(self.norms, self.mlps, keys, strict=True):

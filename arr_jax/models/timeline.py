@@ -14,7 +14,7 @@ from arr_jax.models.decoder import Features, Observed
 from arr_jax.models.encoders.vectors import EncoderConfig, LabelEmbedding
 from arr_jax.models.heads import CLIP, NEXT, SoonHead
 from arr_jax.models.layers import ALL, LAST, Key, by_class, split_key
-from arr_jax.models.memory import remembered
+from arr_jax.models.memory import summed_averages
 from arr_jax.models.params import Statistic
 from arr_jax.vocabulary import Vocabulary
 
@@ -88,15 +88,18 @@ class Shortcut(nnx.Module):
     """
 
     def __init__(self, width: int, spans: int, classes: int) -> None:
-        self.spans = spans
-        self.kernel = nnx.Param(jnp.zeros((2, spans * width, classes)))
+        self.kernel = nnx.Param(jnp.zeros((width, spans, 2, classes)))
         by_class(self.kernel, axis=-1)
 
     def __call__(
         self, features: Features, observed: Observed, positions: slice
-    ) -> Float[Array, "2 m positions a"]:
-        memory = remembered(jax.lax.stop_gradient(features), observed, self.spans, positions)
-        return _SHORTCUT_GAIN * jnp.einsum("mtd,oda->omta", memory, self.kernel[...])
+    ) -> list[Float[Array, "m positions a"]]:
+        # Projecting comes before averaging, since there are fewer classes than values.
+        x = jnp.where(observed[..., None], jax.lax.stop_gradient(features), 0)
+        kernel = self.kernel[...]
+        each = x.reshape(-1, len(kernel)) @ kernel.reshape(len(kernel), -1)
+        total = summed_averages(each.reshape(*observed.shape, kernel.shape[1], -1))
+        return jnp.split(_SHORTCUT_GAIN * total[:, positions], 2, axis=-1)
 
 
 def _weakened(x: Float[Array, "m t d"], key: Key) -> Float[Array, "m t d"]:
@@ -126,4 +129,5 @@ def drifting_noise(
     drift = offsets[:, 1 + (jnp.arange(t) + phase) // _DRIFT_MOMENTS]
     length = min(d, _MOST_DIMENSIONS) ** 0.5
     strength = jax.random.uniform(strength_key, (m, 1, 1), maxval=2 * share * length)
-    return strength * (offsets[:, :1] + drift)
+    # XLA would otherwise draw the noise again in each operation that reads it.
+    return jax.lax.optimization_barrier(strength * (offsets[:, :1] + drift))
