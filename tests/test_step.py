@@ -14,7 +14,7 @@ from arr_jax.models.params import abstract, get_params
 from arr_jax.parallel.layout import Batching
 from arr_jax.runs.weights import Weights
 from arr_jax.training.objectives import joint_loss, next_feature_loss
-from arr_jax.training.optimizer import adam, warmup_cosine
+from arr_jax.training.optimizer import adam, averaging, warmup_cosine
 from arr_jax.training.step import TrainState, make_step
 from benchmarks import memory
 from tests.helpers import abstract_model, call, random_example, randomised, tiny_config
@@ -113,6 +113,15 @@ def test_adam_adds_weight_decay_to_the_gradient_as_pytorch_does():
         theirs.grad = torch.tensor(gradient)
         oracle.step()
     np.testing.assert_allclose(params, theirs.detach(), atol=1e-5)
+
+
+def test_averaging_follows_the_weights_and_changes_no_update():
+    optimizer, weights = averaging(optax.sgd(1.0), steps=20), {"w": np.float32(0)}
+    state = optimizer.init(weights)
+    for _ in range(2):
+        updates, state = optimizer.update({"w": np.float32(-4)}, state, weights)
+        weights = optax.apply_updates(weights, updates)
+    assert (weights["w"], state.weights["w"]) == (8, (4 / 2 + 8) / 2)
 
 
 def test_padding_and_micro_batches_do_not_change_the_update(model):

@@ -19,8 +19,8 @@ from arr_jax.training.validation import EarlyStopping
 class Keeper:
     """Saves `every` so many steps, while training goes on.
 
-    With `stopping`, the last checkpoint has the weights that validated best. Until then, those
-    are saved beside the optimiser's state.
+    With `stopping`, the optimiser must be `averaging`, and the last checkpoint has the average
+    that validated best. Until then, that is saved beside the optimiser's state.
     """
 
     def __init__(
@@ -58,9 +58,10 @@ class Keeper:
     def validate(self, step: int, state: TrainState) -> dict[str, float]:
         if not (self._stopping and self._validates(step)):
             return {}
-        metrics = self._stopping.check(step, state.params | self._frozen)
+        average = optax.tree.get(state.optimizer, "weights")
+        metrics = self._stopping.check(step, average | self._frozen)
         if self._stopping.best_step == step:
-            self._best = self._copy(state.params)
+            self._best = self._copy(average)
         return metrics
 
     def is_last(self, step: int) -> bool:

@@ -20,7 +20,7 @@ from arr_jax.runs.weights import Weights
 from arr_jax.training import loop
 from arr_jax.training.logs import TrainingLog
 from arr_jax.training.objectives import Objective
-from arr_jax.training.optimizer import adam, warmup_cosine
+from arr_jax.training.optimizer import adam, averaging, warmup_cosine
 from arr_jax.training.step import TrainState, make_step
 from arr_jax.training.validation import EarlyStopping
 
@@ -51,6 +51,7 @@ def optimise(
     size, layout, seed = plan.batching.size, plan.batching.layout(at_once), np.uint32(plan.seed)
     schedule = warmup_cosine(plan.learning_rate, steps, plan.warmup)
     optimizer = adam(schedule, plan.weight_decay)
+    optimizer = averaging(optimizer, steps) if stopping else optimizer
     trained, frozen = weights.split(model)
     weights.params.clear()
     frozen = layout.put_params(compress(model, frozen))
