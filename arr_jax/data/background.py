@@ -16,6 +16,7 @@ import grain
 
 from arr_jax.parallel import devices
 
+_MOST_THREADS = 16
 _ENOUGH_THREADS = 8  # With more, they mainly wait for the interpreter's lock.
 _THREADS_A_WORKER = 4
 _LEAST_ITEMS = 2000  # Fewer are read sooner than workers start.
@@ -28,6 +29,11 @@ def in_background[Item, Result](
     """Like `map`, but computed ahead in threads. Decoding releases the interpreter's lock."""
     with contextlib.closing(iter(_threaded(work, items, threads, ahead))) as iterator:
         yield from iterator
+
+
+def useful(threads: int) -> int:
+    """How many of these threads one process can keep busy with reading clips."""
+    return min(threads, _MOST_THREADS)
 
 
 def worker_count(threads: int, items: int, item_bytes: int, ahead: int) -> int:
@@ -49,7 +55,9 @@ def in_workers[Item, Result](
     with contextlib.closing(iter(results)) as iterator:
         with _script_hidden():
             first = list(itertools.islice(iterator, workers))  # Every worker has then started.
-        yield from itertools.chain(first, iterator)
+        while first:  # Each holds shared memory until it is let go.
+            yield first.pop(0)
+        yield from iterator
 
 
 def _threaded[Item, Result](

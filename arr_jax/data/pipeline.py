@@ -21,8 +21,6 @@ from arr_jax.data.windows import Windows
 type Reader = Callable[[int], Any]  # From a place in the stream to its example. None is padding.
 type Slots = Sequence[int] | None  # The places in each batch to read, if not all.
 
-_MOST_THREADS = 16  # In one process.
-
 
 class Examples(Protocol):
     def count(self, epoch: int) -> int: ...
@@ -100,7 +98,7 @@ def _batches(
     if workers := background.worker_count(threads, len(numbers), size, ahead):
         examples = background.in_workers(example, numbers, workers, ahead)
     else:
-        examples = background.in_background(example, numbers, min(threads, _MOST_THREADS), ahead)
+        examples = background.in_background(example, numbers, background.useful(threads), ahead)
     with contextlib.closing(examples):
         for _ in steps:
             yield stack(itertools.islice(examples, len(places)))

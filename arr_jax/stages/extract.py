@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 from arr_jax import models
 from arr_jax.config.experiment import ExtractSpec
 from arr_jax.data import timing
-from arr_jax.data.background import in_background
+from arr_jax.data.background import in_background, useful
 from arr_jax.data.footage import Corpus
 from arr_jax.data.inputs import Ends, FeatureInput, Input, PixelInput
 from arr_jax.data.sources.feature_cache import FeatureCache
@@ -145,7 +145,7 @@ class Extractor:
             for start in range(0, len(missing), _FILES_AT_ONCE):
                 keys = missing[start : start + _FILES_AT_ONCE]
                 logger.info("Computing features: %d files are left.", len(missing) - start)
-                videos = in_background(open_video, keys, self._input.threads)
+                videos = in_background(open_video, keys, useful(self._input.threads))
                 opened = {paths[key]: video for key, video in zip(keys, videos, strict=True)}
                 problems.update({path: x for path, x in opened.items() if isinstance(x, str)})
                 readable = {path: x for path, x in opened.items() if isinstance(x, Video)}
@@ -192,7 +192,7 @@ class Extractor:
 
         ahead, total = 2 * layout.micro_batch_size, sum(map(len, grids.values()))
         with (
-            contextlib.closing(in_background(read, pieces, input.threads, ahead)) as done,
+            contextlib.closing(in_background(read, pieces, useful(input.threads), ahead)) as done,
             tqdm(desc="extract", total=total, unit="clip", mininterval=1) as bar,
         ):
             for (path, ends), clips in zip(pieces, done, strict=True):
