@@ -35,6 +35,7 @@ class Keeper:
         self._checkpoints, self._layout, self._frozen = checkpoints, layout, frozen
         self._steps, self._every, self._stopping = steps, every, stopping
         self._best: Params = {}
+        self._lent: TrainState | None = None  # What the last save in the background was given.
 
     def resume(
         self, trained: Params, optimizer: optax.GradientTransformation
@@ -72,7 +73,12 @@ class Keeper:
         goes_on, stopping = not (is_stopping or progress.is_last), self._stopping
         if goes_on and progress.step % self._every:
             return
-        _, params, moments = self._copy(state) if goes_on else self._layout.gather(state)
+        self._checkpoints.wait()
+        if goes_on:
+            whole = self._lent = self._copy(state, into=self._lent)
+        else:
+            whole = self._layout.gather(state)
+        _, params, moments = whole
         notes: dict[str, Any] = progress.totals._asdict()
         if stopping and progress.is_last:
             params, notes["kept_step"] = self._best, stopping.best_step
@@ -85,7 +91,12 @@ class Keeper:
     def _validates(self, step: int) -> bool:
         return self._stopping is not None and self._stopping.is_due(step, self._steps)
 
-    def _copy[Tree](self, weights: Tree) -> Tree:
-        """Whole arrays that outlive the next step. A CPU would only lend its own."""
+    def _copy[Tree](self, weights: Tree, into: Tree | None = None) -> Tree:
+        """Whole arrays that outlive the next step. A CPU would only show its own."""
         whole = self._layout.gather(weights)
-        return jax.tree.map(np.array, whole) if devices.on_cpu() else whole
+        if not devices.on_cpu():
+            return whole
+        if into is None:
+            return jax.tree.map(np.array, whole)
+        jax.tree.map(np.copyto, into, whole)  # Most of a copy's time goes on getting new memory.
+        return into
