@@ -3,10 +3,13 @@
 import re
 import shutil
 import socket
+from pathlib import Path
 
 import numpy as np
 
 import arr_jax
+from arr_jax.cli.flags import parse
+from arr_jax.config.parsing import with_values
 from arr_jax.runs.workdir import Workdir
 from tests.helpers import assert_same_log, at_step, finish, launch, results, tiny_config, tiny_flags
 
@@ -113,10 +116,8 @@ def test_two_hosts_share_preparing_and_extraction_and_pretrain_as_one_does(cache
 def test_two_hosts_stop_and_resume_in_a_bucket_that_keeps_its_listings(trained, cache, tmp_path):
     flags, mount = tiny_flags(cache), f"from tests import bucket; bucket.mount({str(tmp_path)!r})\n"
     signal = at_step(1, "import jax; jax.process_index() and os.kill(os.getpid(), signal.SIGTERM)")
-    run, programs = (
-        tmp_path / "bucket/run",
-        {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "programs")},
-    )
+    run = tmp_path / "bucket/run"
+    programs = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "programs")}
 
     stopped = on_two_hosts(*flags, "--workdir=gs://bucket/run", prelude=mount + signal, **programs)
     assert [status for status, _ in stopped] == [130, 130], stopped
@@ -142,6 +143,16 @@ feature_folder.write = lambda *arguments: time.sleep(9) or write(*arguments)
 
     assert_both_succeed(on_two_hosts(*flags, prelude=slow_copy))
     assert len(list(tmp_path.glob("*.npy"))) == 3
+
+
+def test_the_documented_cluster_commands_have_cores_and_data():
+    page = (Path(__file__).parents[1] / "docs/hosts.md").read_text().replace("\\\n", " ")
+    slurm, pod = (re.search(f"^{name} .*", page, re.MULTILINE)[0] for name in ("srun", "gcloud"))
+
+    assert int(re.search(r"--cpus-per-task=(\d+)", slurm)[1]) > 1
+    _, changes = parse(pod.partition('--command="arr')[2].rstrip('"').split())
+    config = with_values(arr_jax.load_config("ek100"), changes)
+    assert all(Path(config.data[key]).is_absolute() for key in ("annotations", "media"))
 
 
 def test_one_host_opens_no_connection(cache, tmp_path):
