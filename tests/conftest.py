@@ -49,7 +49,7 @@ def compile_each_program_once(tmp_path_factory, worker_id):
     common = own if worker_id == "master" else own.parent
     settings = {
         "jax_compilation_cache_dir": str(common / "compiled"),
-        "jax_persistent_cache_min_compile_time_secs": 0.2,
+        "jax_persistent_cache_min_compile_time_secs": 0,  # A run has sixty tiny programs.
     }
     for name, value in settings.items():
         jax.config.update(name, value)

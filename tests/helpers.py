@@ -182,6 +182,7 @@ def launch(*arguments, prelude="", **environment):
     """Starts `arr` in a process of its own, after the Python statements in `prelude`."""
     program = f"{prelude}\nimport sys, arr_jax.main\nsys.exit(arr_jax.main.main())"
     environment.setdefault("JAX_COMPILATION_CACHE_DIR", jax.config.jax_compilation_cache_dir)
+    environment.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     environment.setdefault(QUICK_COMPILING.upper(), str(jax.config.read(QUICK_COMPILING)))
     return subprocess.Popen(
         [sys.executable, "-c", program, *map(str, arguments)],

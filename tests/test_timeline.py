@@ -273,7 +273,7 @@ def test_pixels_train_in_two_stages_and_every_output_agrees(cache, tmp_path):
     assert [x["soon_10"] for x in table] == [x["soon"]["10"][0]["action"] for x in rows]
     assert [x["alerts"] for x in table] == ["; ".join(x["alerts"]) for x in rows]
     with av.open(tmp_path / "copy.mp4") as container:
-        assert container.streams.video[0].height == 288 + 4 * 24
+        assert container.streams.video[0].codec_context.height == 288 + 4 * 24
 
     with zipfile.ZipFile(tmp_path / "model.zip") as file:
         about = json.loads(file.read("model.json"))
