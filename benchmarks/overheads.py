@@ -31,7 +31,7 @@ from arr_jax.training.logs import TrainingLog
 from arr_jax.training.step import TrainState
 from benchmarks import memory, speed
 
-_STEP_SECONDS, _STEPS = 0.01, 500
+_STEP_SECONDS, _STEPS, _TURNS = 0.01, 500, 5
 
 
 class Coming:
@@ -68,8 +68,8 @@ def loop_overhead(folder: Path) -> float:
     return (busy[-1][1] - busy[0][0]) / np.diff(busy).sum() - 1
 
 
-def stalls(folder: Path) -> tuple[float, float]:
-    """The seconds for which a save of the paper's model holds the loop, and that it takes whole."""
+def stalls(folder: Path) -> list[tuple[float, float]]:
+    """For saves of the paper's model: the seconds that each holds the loop, and takes in all."""
     _, (shapes, *_) = memory.abstract_step(arr_jax.load_config("ek100"))
     rng = np.random.default_rng(0)
     state = jax.tree.map(lambda x: rng.standard_normal(x.shape, np.float32).astype(x.dtype), shapes)
@@ -81,7 +81,7 @@ def stalls(folder: Path) -> tuple[float, float]:
         held = time.perf_counter() - began
         checkpoints.wait()
         seconds.append((held, time.perf_counter() - began))
-    return tuple(np.median(seconds, axis=0))
+    return seconds
 
 
 def windows_a_second(folder: str, cores: int) -> float:
@@ -100,15 +100,19 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         print(f"The loop adds {loop_overhead(Path(folder)):.1%} to steps of 10 ms.")
     with tempfile.TemporaryDirectory() as folder:
-        print("A save holds the loop for {:.2f} s, of {:.2f} s.".format(*stalls(Path(folder))))
+        for held, whole in stalls(Path(folder)):
+            print(f"A save holds the loop for {held:.2f} s, of {whole:.2f} s.")
     with tempfile.TemporaryDirectory() as folder:
         speed.write_dataset(Path(folder), targets=1)
         allowed = sorted(os.sched_getaffinity(0))
-        for cores in (1, 2):
+        rates: dict[int, list[float]] = {1: [], 2: []}
+        for cores in [*rates] * _TURNS:
             pin = f"import os; os.sched_setaffinity(0, {allowed[:cores]})"
             call = f"from benchmarks.overheads import *; print(windows_a_second{folder, cores})"
-            rate = float(speed.python("-c", f"{pin}; {call}")[0].splitlines()[-1])
-            print(f"Reading with {cores} of the cores: {rate:.0f} windows a second.")
+            rates[cores].append(float(speed.python("-c", f"{pin}; {call}")[0].splitlines()[-1]))
+    for cores, each in rates.items():
+        spread = f"{np.median(each):.0f} windows a second ({min(each):.0f} to {max(each):.0f})"
+        print(f"Reading with {cores} of the cores: {spread}.")
 
 
 if __name__ == "__main__":
